@@ -33,6 +33,11 @@ def random_table(rng, count=300):
             "price": price,
             "bid": np.where(rng.random(count) < 0.1, np.nan, price - 0.01),
             "ask": price + 0.01,
+            "yes_depth_usd": rng.choice([0.5, 4.0, np.nan, np.nan], count),
+            "no_depth_usd": rng.choice([0.0, 7.0, np.nan, np.nan], count),
+            "earlier_price": np.where(
+                rng.random(count) < 0.3, np.nan, rng.uniform(0.02, 0.98, count)
+            ),
             "fee_rate": rng.choice([0, 0.05], count),
             "outcome": np.where(rng.random(count) < 0.05, 0.5, rng.random(count) < price),
         }
@@ -69,7 +74,7 @@ def random_genes(rng):
         "kelly": 10 ** rng.uniform(-1.5, 0),
         "cost_multiple": rng.choice([0, 1, 3]),
         "blend": "last" if rng.random() < 0.2 else "logit",
-        "stat": dict(zip(["bias", "slope", "time_left"], rng.normal(0, 0.1, 3), strict=True)),
+        "stat": {name: rng.normal(0, 0.1) for name in ("bias", "slope", "momentum", "time_left")},
         "ladder": ladder,
     }
 
@@ -100,7 +105,7 @@ def test_every_decision_matches_the_reference_and_every_limit_binds(workspace):
         expected = reference.replay(table, genome, limits).loc[rows.index]
         np.testing.assert_allclose(rows[expected.columns], expected, atol=1e-9, err_msg=str(seed))
         bound.update(BOUNDS[index] for index in result.ledger.bound if index >= 0)
-    assert set(bound) == set(BOUNDS) - {"depth"}
+    assert set(bound) == set(BOUNDS)
 
 
 @pytest.mark.parametrize("seed", range(3))

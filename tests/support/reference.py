@@ -41,6 +41,8 @@ def believe(market, answers, genes, limits):
     price, days = market["price"], max(market["minutes_left"], 0) / 1440
     level = log_odds(price)
     base = genes.stat.bias + genes.stat.slope * level
+    if not math.isnan(market["earlier_price"]):
+        base += genes.stat.momentum * math.tanh(level - log_odds(market["earlier_price"]))
     if not math.isnan(days):
         base += genes.stat.time_left * level * (days - 7) / (days + 7)
     p = last = moved(price, base)
@@ -99,6 +101,8 @@ def replay(table, genome, limits):
             )
             in_event = sum(h["stake"] for h in positions if h["event"] == market["event_id"])
             stake = min(outlay * ask / cost, limits.max_bet_usd, limits.max_event_usd - in_event)
+            if not math.isnan(depth := market[f"{side}_depth_usd"]):
+                stake = min(stake, depth)
             stake = math.floor(stake * 100 + 1e-6) / 100
             if stake < limits.min_bet_usd:
                 continue
