@@ -6,18 +6,18 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from brierlab.journal.paper import PaperBet, Recorded, Resolved, Seen, Tick, line
+from brierlab.journal.paper import PaperBet, RecordedRollout, RecordedSnapshot, Resolved, Tick, line
 from brierlab.journal.promotion import Promotion
 from brierlab.journal.state import Account
 from brierlab.report.site import NAV, Site
 from brierlab.workspace import Workspace
-from brierlab_live.trade import Case, Runner, at_quote, decide_tick, settlement
+from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Answer, Quote, Resolution, Snapshot
 
 DAYS, FORECASTS_A_TICK = 365, 10
 START = datetime(2026, 1, 1, tzinfo=UTC)
-RUNNER = Runner(raw("news").id, "champion", raw("news"))
+RUNNER = RunningGenome(raw("news").id, "champion", raw("news"))
 
 
 def tick(now, limits, rng):
@@ -26,11 +26,11 @@ def tick(now, limits, rng):
     for number in range(FORECASTS_A_TICK):
         name, chance = f"{now:%y-%j-%H}-{number}", rng.gauss(0.5, 0.03)
         snapshot = Snapshot("sim", name, now, Quote(0.5, 0.5, 0.5), 0.0, name, rules="rule " * 300)
-        said = Recorded(
+        said = RecordedRollout(
             forecaster="news", probability=chance, cost_usd=0.01, recorded_at=now, memo="why " * 100
         )
-        cases.append(Case(snapshot, {"news": Answer(chance, 0.01)}))
-        records.append(Seen(snapshot=snapshot, rollouts=(said,)))
+        cases.append(AnsweredSnapshot(snapshot, {"news": Answer(chance, 0.01)}))
+        records.append(RecordedSnapshot(snapshot=snapshot, rollouts=(said,)))
     made = decide_tick(Account(), RUNNER, cases, limits, at_quote)
     records += made
     for name in (case.snapshot.market_id for case in cases):

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from statistics import quantiles
 
+from brierlab.gates.edge_test import mixed
 from brierlab.gates.real_money import Gate, gate_status
-from brierlab.gates.real_money_trial import mixed
-from brierlab.journal.log import START, Entry
+from brierlab.journal.log import START, JournalEntry
 from brierlab.workspace import open_workspace
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
@@ -27,7 +27,7 @@ CATEGORIES = {
 
 def record(
     rng: random.Random, genome: str, category: str, edge: float, events: int, at_once: int
-) -> Iterator[Entry]:
+) -> Iterator[JournalEntry]:
     """Bets whose chance is their cost after fees plus ``edge``, with the winners settled first.
 
     One event in four has two bets, which win or lose together.
@@ -47,9 +47,9 @@ def record(
                     "paid_usd": won * STAKE_USD / price,
                 }  # fmt: skip
                 settles.append(bet)
-                yield Entry(NOW, "bet", bet, START)
+                yield JournalEntry(NOW, "bet", bet, START)
         for bet in sorted(settles, key=lambda bet: -bet["paid_usd"]):
-            yield Entry(NOW, "settle", bet, START)
+            yield JournalEntry(NOW, "settle", bet, START)
 
 
 def no_edge_run(seed: int, events: int, at_once: int = 10) -> tuple[bool, bool]:

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import plain
-from brierlab.search.tune import Settings, tune
+from brierlab.search.tune import SearchSettings, tune
 from brierlab_strategy.genome import MARKET, Genome
 from worlds import LIMITS, WORLDS, best_possible, frames, true_net
 
@@ -17,8 +17,8 @@ def regrets(name, snapshots, seed):
     world = WORLDS[name](snapshots, seed=seed)
     (opt, _), (held_out, _) = frames(world, "opt", "held-out")
     found = (
-        tune(opt, held_out, MARKET, LIMITS, Settings(seed=seed)),
-        tune(opt, held_out, MARKET, LIMITS, Settings(seed=seed, lateral=False)),
+        tune(opt, held_out, MARKET, LIMITS, SearchSettings(seed=seed)),
+        tune(opt, held_out, MARKET, LIMITS, SearchSettings(seed=seed, lateral=False)),
         Genome(**plain.search(world.table, seed=seed)),
     )
     return [best_possible(name) - true_net(name, genome) for genome in found]

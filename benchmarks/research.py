@@ -19,7 +19,7 @@ import brierlab
 from brierlab.research.ask import open_researcher
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.lookup import resolve_recipe
-from brierlab.research.rollouts import Sample, Step, sample_row
+from brierlab.research.rollouts import Sample, TraceStep, sample_row
 from brierlab.simulate import world
 from support.models import ModelServer, says
 from support.research import configure, pack_of
@@ -52,7 +52,7 @@ def cached_backtest(workspace):
     table = world(SNAPSHOTS).table
     pack = brierlab.import_pack(table, "big", simulated=True, workspace=workspace)
     imported, recipe = pack.forecasters[0], resolve_recipe(workspace, "screen")
-    trace, now = (Step("screen", "x" * 600, "x" * 200, "end_turn", 0.0),), datetime.now(UTC)
+    trace, now = (TraceStep("screen", "x" * 600, "x" * 200, "end_turn", 0.0),), datetime.now(UTC)
     rows = []
     for snapshot, reply in zip(
         pack.snapshots(range(pack.size)), pack.replies(imported), strict=True

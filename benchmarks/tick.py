@@ -21,7 +21,7 @@ import httpx2
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 from brierlab.journal.checkpoint import decode
-from brierlab.journal.paper import Locked, PaperBet, Resolved, Seen, Tick, line
+from brierlab.journal.paper import PaperBet, PaperForecast, RecordedSnapshot, Resolved, Tick, line
 from brierlab.workspace import Workspace
 from brierlab_live.trade import settlement
 from brierlab_strategy.records import Resolution
@@ -60,7 +60,7 @@ def timed_tick(loop):
 
 def write_history(loop, days):
     """Hourly ticks that took 300 new markets a day, each of which resolved two weeks later."""
-    kinds = {"snapshot": Seen, "forecast": Locked, "bet": PaperBet, "tick": Tick}
+    kinds = {"snapshot": RecordedSnapshot, "forecast": PaperForecast, "bet": PaperBet, "tick": Tick}
     seen, locked, bet, tick = (decode(kind, loop.entries(name)[0]) for name, kind in kinds.items())
     journal, bets = loop.workspace.journal("live"), {}
     for day in range(days):

@@ -13,7 +13,7 @@ from brierlab import simulate
 from brierlab.replay.engine import replay
 from brierlab.replay.prepare import split_frame
 from brierlab.search import objective
-from brierlab.search.tune import Settings, tune
+from brierlab.search.tune import SearchSettings, tune
 from brierlab.simulate import Forecaster
 from brierlab_strategy.genome import MARKET
 from brierlab_strategy.limits import Limits
@@ -96,4 +96,6 @@ def best_possible(name):
     world = WORLDS[name](120_000, seed=10**6 + 1)
     opt, held_out = (f.with_payout(truth) for f, truth in frames(world, "opt", "held-out"))
     with mock.patch.multiple(objective, HURDLE=0.0, RISK_AVERSION=0.0):
-        return true_net(name, tune(opt, held_out, MARKET, LIMITS, Settings(breadth=40, trials=200)))
+        return true_net(
+            name, tune(opt, held_out, MARKET, LIMITS, SearchSettings(breadth=40, trials=200))
+        )

@@ -17,7 +17,7 @@ import pyarrow as pa
 from pydantic_core import to_json
 
 from brierlab.display import Result, counted
-from brierlab.journal.log import Entry, Journal
+from brierlab.journal.log import Journal, JournalEntry
 from brierlab.journal.paper import split_key
 from brierlab.packs import store
 from brierlab.packs.pack import Pack, load_pack, pack_names
@@ -203,7 +203,7 @@ class _Loader:
             self.database.from_arrow(arrow).insert_into(table)
 
 
-def _unsealed(journal: Journal, sealed: set[str]) -> Iterator[Entry]:
+def _unsealed(journal: Journal, sealed: set[str]) -> Iterator[JournalEntry]:
     """Entries that name no sealed market. After one that does, lessons in prose go too."""
     hidden, touched = set(sealed), False
     for entry in journal.read():

@@ -16,8 +16,8 @@ from brierlab.plugins import plugin
 from brierlab.report.settings import serve_settings
 from brierlab.research.cutoffs import load_cutoffs
 from brierlab.research.prompts import prompt_texts
-from brierlab.research.settings import load_settings
-from brierlab.search.config import load_config as load_search_config
+from brierlab.research.settings import research_settings
+from brierlab.search.config import search_config
 from brierlab.validation_hook import staged_problems
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace, WorkspaceLike, bundled, open_workspace
@@ -85,9 +85,9 @@ def config_loaders(workspace: Workspace) -> dict[str, Loader]:
         "config/real.toml": partial(Workspace.config, name="real", model=RealConfig),
         "config/venues.toml": venue_settings,
         "config/taxonomy.toml": load_taxonomy,
-        "config/research.toml": load_settings,
+        "config/research.toml": research_settings,
         "config/cutoffs.toml": load_cutoffs,
-        "config/search.toml": load_search_config,
+        "config/search.toml": search_config,
         "config/serve.toml": serve_settings,
         **plugin("live").config_loaders(),
     }

@@ -10,6 +10,7 @@ from typing import Any
 
 from brierlab.display import Result, usd
 from brierlab.files import read_text
+from brierlab.gates.halt import is_halted
 from brierlab.journal.recall import Recall, recall, words
 from brierlab.journal.talk import OPERATOR, Turn, remember, turns
 from brierlab.report.public import Public
@@ -18,9 +19,8 @@ from brierlab.research.briefs import section
 from brierlab.research.calls import Unanswered, storable
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.budget import budgeted
-from brierlab_live.desk import Clock, wall_clock
-from brierlab_live.real.halt import is_halted
-from brierlab_live.settings import load_settings
+from brierlab_live.context import Clock, wall_clock
+from brierlab_live.settings import live_settings
 from brierlab_strategy.errors import InputError
 
 QUESTION_CHARACTERS, REMEMBERED_CHARACTERS, REMEMBERED_TURNS, ANSWER_TOKENS = 2000, 1000, 6, 1024
@@ -30,7 +30,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True, repr=False)
-class Answer(Result):
+class JournalAnswer(Result):
     """``no_model`` says why the answer is only the facts; it is empty if a model wrote it."""
 
     turn: Turn
@@ -57,7 +57,7 @@ def ask(
     *,
     clock: Clock = wall_clock,
     workspace: WorkspaceLike = None,
-) -> Answer:
+) -> JournalAnswer:
     """Answer the operator. A question that names no market follows on from the last one."""
     workspace, question = open_workspace(workspace), _clean(question)
     if not 0 < len(question) <= QUESTION_CHARACTERS:
@@ -72,7 +72,7 @@ def ask(
         facts = [*lead, *(line for key in keys for line in known.facts(key, private=True))]
     else:
         facts = [*known.overview(), "For one market, use its words, or add --market VENUE:ID."]
-    asked = _Asked(OPERATOR, question, tuple(keys), facts, earlier)
+    asked = _Question(OPERATOR, question, tuple(keys), facts, earlier)
     answer = _answer(workspace, asked, float("inf"), clock)
     remember(workspace, answer.turn)
     return answer
@@ -80,15 +80,15 @@ def ask(
 
 def answer_stranger(
     workspace: Workspace, asker: str, question: str, key: str, most_usd: float, clock: Clock
-) -> Answer:
+) -> JournalAnswer:
     """Answer about one market, from what the public pages would show. Nothing is remembered."""
     question = _clean(question)[:QUESTION_CHARACTERS]
     facts = public_facts(recall(workspace), key)
     if facts is None:
-        return _answer(workspace, _Asked(asker, question, (key,), [WITHHELD], []), 0.0, clock)
+        return _answer(workspace, _Question(asker, question, (key,), [WITHHELD], []), 0.0, clock)
     # Talk about another market may predate its going on sale.
     earlier = [t for t in turns(workspace) if (t.asker, t.markets) == (asker, (key,))]
-    return _answer(workspace, _Asked(asker, question, (key,), facts, earlier), most_usd, clock)
+    return _answer(workspace, _Question(asker, question, (key,), facts, earlier), most_usd, clock)
 
 
 def public_facts(known: Recall, key: str) -> list[str] | None:
@@ -101,7 +101,7 @@ def public_facts(known: Recall, key: str) -> list[str] | None:
 
 
 @dataclass(frozen=True)
-class _Asked:
+class _Question:
     asker: str
     question: str
     markets: tuple[str, ...]
@@ -122,7 +122,7 @@ class _Asked:
         )
 
 
-def _answer(workspace: Workspace, asked: _Asked, most_usd: float, clock: Clock) -> Answer:
+def _answer(workspace: Workspace, asked: _Question, most_usd: float, clock: Clock) -> JournalAnswer:
     text, spent_usd, no_model = _write(workspace, asked, most_usd, clock)
     turn = Turn(
         at=clock(),
@@ -132,14 +132,14 @@ def _answer(workspace: Workspace, asked: _Asked, most_usd: float, clock: Clock) 
         markets=asked.markets,
         spent_usd=spent_usd,
     )
-    return Answer(turn, asked.facts, no_model)
+    return JournalAnswer(turn, asked.facts, no_model)
 
 
 def _write(
-    workspace: Workspace, asked: _Asked, most_usd: float, clock: Clock
+    workspace: Workspace, asked: _Question, most_usd: float, clock: Clock
 ) -> tuple[str, float, str]:
     """The model's words, what they cost, and the reason if there are none."""
-    settings = load_settings(workspace)
+    settings = live_settings(workspace)
     most_usd = min(most_usd, settings.ask.max_usd)
     if not settings.daily_model_usd:
         return "", 0.0, "daily_model_usd is 0 in config/live.toml"

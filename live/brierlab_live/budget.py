@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from brierlab.journal.state import paper_state
 from brierlab.research.ask import Researcher, open_researcher
-from brierlab.research.forecaster import OnEvent
+from brierlab.research.runner import OnEvent
 from brierlab.workspace import Workspace
-from brierlab_live.desk import Clock
+from brierlab_live.context import Clock
 
 
 @contextmanager

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from brierlab.workspace import Workspace
 from brierlab_live.discovery import load_discovery
-from brierlab_live.settings import load_settings
+from brierlab_live.settings import live_settings
 
 
 def config_loaders() -> dict[str, Callable[[Workspace], object]]:
-    return {"config/live.toml": load_settings, "strategy/discovery.toml": load_discovery}
+    return {"config/live.toml": live_settings, "strategy/discovery.toml": load_discovery}

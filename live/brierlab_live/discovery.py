@@ -37,7 +37,7 @@ class Filters(Model):
         return None
 
 
-class Search(Query):
+class VenueQuery(Query):
     """A venue's query, kept to ``categories`` of the taxonomy if any are given."""
 
     venue: Literal["polymarket", "kalshi", "manifold"]
@@ -51,7 +51,7 @@ class Watch(Model):
 
 class Discovery(Model):
     filters: Filters = Filters()
-    query: tuple[Search, ...] = ()
+    query: tuple[VenueQuery, ...] = ()
     watch: tuple[Watch, ...] = ()
 
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from brierlab.journal.paper import Recorded, market_key
+from brierlab.journal.paper import RecordedRollout, market_key
 from brierlab.journal.promotion import recipe_version, stored_recipe
 from brierlab.research.ask import Researcher
 from brierlab.research.rollouts import Rollout
 from brierlab_live.budget import budgeted
-from brierlab_live.desk import Desk
+from brierlab_live.context import TickContext
 from brierlab_live.scan import Candidate
-from brierlab_live.trade import Runner
+from brierlab_live.trade import RunningGenome
 from brierlab_strategy import decide
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import raw
@@ -35,7 +35,7 @@ class Asked(NamedTuple):
 
 
 @dataclass
-class Findings:
+class TickAnswers:
     """By market, then by forecaster and recipe: genomes that share both share the answer."""
 
     asked: dict[str, dict[tuple[str, str], Asked]] = field(
@@ -44,16 +44,16 @@ class Findings:
     explored: set[str] = field(default_factory=set)
     spent_usd: float = 0.0
 
-    def answers(self, runner: Runner, key: str) -> dict[str, Answer | None]:
+    def answers(self, runner: RunningGenome, key: str) -> dict[str, Answer | None]:
         return {
             name: rollout.answer if rollout else None
             for (name, version), (rollout, _) in self.asked[key].items()
             if runner.versions.get(name) == version
         }
 
-    def recorded(self, key: str) -> tuple[Recorded, ...]:
+    def recorded(self, key: str) -> tuple[RecordedRollout, ...]:
         return tuple(
-            Recorded(
+            RecordedRollout(
                 forecaster=name,
                 probability=rollout.answer.probability,
                 cost_usd=rollout.answer.cost_usd,
@@ -77,13 +77,15 @@ class Findings:
         return tuple(dict.fromkeys((*snapshot.evidence, *gathered)))
 
 
-def research(desk: Desk, runners: list[Runner], candidates: list[Candidate]) -> Findings:
+def research(
+    context: TickContext, runners: list[RunningGenome], candidates: list[Candidate]
+) -> TickAnswers:
     """The champion's screen is paid for first, then exploration, then each genome's climb."""
-    findings = Findings()
-    if not candidates or not (desk.settings.explore_with or any(r.versions for r in runners)):
-        return findings
-    with _budgeted(desk, findings) as researcher:
-        job = _Job(desk, researcher, findings)
+    answered = TickAnswers()
+    if not candidates or not (context.settings.explore_with or any(r.versions for r in runners)):
+        return answered
+    with _budgeted(context, answered) as researcher:
+        job = _Job(context, researcher, answered)
         job.step(runners[0], candidates)
         job.explore(runners, candidates)
         for runner in runners:
@@ -91,27 +93,27 @@ def research(desk: Desk, runners: list[Runner], candidates: list[Candidate]) -> 
                 pass
         for problem in researcher.problems:
             if not problem.startswith("the budget"):
-                desk.outage("models", "research", problem)
-    desk.funnel["explored"] = len(findings.explored)
-    for asked in findings.asked.values():
+                context.outage("models", "research", problem)
+    context.funnel["explored"] = len(answered.explored)
+    for asked in answered.asked.values():
         for (name, _), (rollout, _) in asked.items():
-            desk.funnel[f"asked {name}" if rollout else f"unanswered {name}"] += 1
-    return findings
+            context.funnel[f"asked {name}" if rollout else f"unanswered {name}"] += 1
+    return answered
 
 
 @dataclass(frozen=True)
 class _Job:
-    desk: Desk
+    context: TickContext
     researcher: Researcher
-    findings: Findings
+    answered: TickAnswers
 
-    def step(self, runner: Runner, candidates: list[Candidate]) -> bool:
+    def step(self, runner: RunningGenome, candidates: list[Candidate]) -> bool:
         """Buy the next rung of every unfinished climb, largest divergence first."""
         waiting = []
         for candidate in candidates:
-            snapshot, answers = candidate.snapshot, self.findings.answers(runner, candidate.key)
+            snapshot, answers = candidate.snapshot, self.answered.answers(runner, candidate.key)
             genes = runner.genome.genes(snapshot.category)
-            so_far = decide.forecast(genes, snapshot, answers, self.desk.limits)
+            so_far = decide.forecast(genes, snapshot, answers, self.context.limits)
             if so_far.needs is not None:
                 heard = [answer.probability for n in so_far.bought if (answer := answers[n])]
                 last = next((p for p in reversed(heard) if p is not None), so_far.probability)
@@ -122,9 +124,9 @@ class _Job:
             self.ask(name, runner.genome.recipes[name], wanted)
         return bool(waiting)
 
-    def explore(self, runners: list[Runner], candidates: list[Candidate]) -> None:
+    def explore(self, runners: list[RunningGenome], candidates: list[Candidate]) -> None:
         """Give a random few every rung, so later packs are not only what the screen liked."""
-        settings, researcher = self.desk.settings, self.researcher
+        settings, researcher = self.context.settings, self.researcher
         rungs: list[tuple[str, Recipe | None]]
         rungs = [(name, r.genome.recipes[name]) for r in runners for name in r.genome.forecasters]
         rungs += [(name, None) for name in settings.explore_with if name not in dict(rungs)]
@@ -136,36 +138,36 @@ class _Job:
             if researcher.spent_usd > enough_usd:
                 break
             group = drawn[first : first + EXPLORED_AT_ONCE]
-            self.findings.explored.update(candidate.key for candidate in group)
+            self.answered.explored.update(candidate.key for candidate in group)
             for name, recipe in rungs:
                 self.ask(name, recipe, group)
 
     def ask(self, name: str, recipe: Recipe | None, candidates: list[Candidate]) -> None:
         """Without a recipe, the name means what ``config/research.toml`` now says."""
         version = recipe_version(recipe) if recipe else ""
-        wanted = [c for c in candidates if (name, version) not in self.findings.asked[c.key]]
+        wanted = [c for c in candidates if (name, version) not in self.answered.asked[c.key]]
         rollouts: list[Rollout | None] = [None] * len(wanted)
         try:
             if wanted:
                 genome = raw(name, recipe)
                 rollouts = self.researcher.ask(name, genome, [c.snapshot for c in wanted])
         except InputError as error:
-            self.desk.outage("models", f"asking {name}", str(error))
-        now = self.desk.clock()
+            self.context.outage("models", f"asking {name}", str(error))
+        now = self.context.clock()
         for candidate, rollout in zip(wanted, rollouts, strict=True):
-            self.findings.asked[candidate.key][name, version] = Asked(rollout, now)
+            self.answered.asked[candidate.key][name, version] = Asked(rollout, now)
 
 
 @contextmanager
-def _budgeted(desk: Desk, findings: Findings) -> Iterator[Researcher]:
-    daily_usd, share = desk.settings.daily_model_usd, desk.settings.tick_budget_share
+def _budgeted(context: TickContext, answered: TickAnswers) -> Iterator[Researcher]:
+    daily_usd, share = context.settings.daily_model_usd, context.settings.tick_budget_share
 
     def stream(event: dict[str, Any]) -> None:
-        desk.journal.append("research", event, desk.clock())
+        context.journal.append("research", event, context.clock())
 
-    with budgeted(desk.workspace, daily_usd, daily_usd * share, desk.clock, stream) as asker:
+    with budgeted(context.workspace, daily_usd, daily_usd * share, context.clock, stream) as asker:
         yield asker
-        findings.spent_usd = asker.spent_usd
+        answered.spent_usd = asker.spent_usd
 
 
 def _lottery(candidate: Candidate) -> float:

@@ -10,9 +10,9 @@ from brierlab.journal.paper import Mode
 from brierlab.packs.taxonomy import load_taxonomy
 from brierlab.venues.books import quote_from_book, walk
 from brierlab.venues.types import Listing
-from brierlab_live.desk import Desk, key_of
-from brierlab_live.discovery import Search
-from brierlab_live.spoken import first_spoken, unprompted
+from brierlab_live.context import TickContext, key_of
+from brierlab_live.discovery import VenueQuery
+from brierlab_live.own_comments import comments_before, first_comment_times
 from brierlab_strategy.records import Book, PricePoint, Snapshot, earlier_price
 
 PATH = timedelta(days=7)
@@ -34,89 +34,89 @@ class Candidate:
         return key_of(self.listing)
 
 
-def choose(desk: Desk, mode: Mode) -> tuple[list[Candidate], dict[str, float]]:
+def choose(context: TickContext, mode: Mode) -> tuple[list[Candidate], dict[str, float]]:
     """The markets due a forecast, revisited ones first; and the prices that are due a mark."""
-    now, state = desk.clock(), desk.state
-    held, watched = state.held(), {watch.market for watch in desk.discovery.watch}
+    now, state = context.clock(), context.state
+    held, watched = state.held(), {watch.market for watch in context.discovery.watch}
     marked = held | {key for key, market in state.markets.items() if market.wants_mark(now)}
-    followed = desk.lookup(sorted((held if mode == "early" else marked) | watched))
-    resting = mode == "light" or (mode == "early" and desk.settings.is_light(now))
-    scanned = [] if resting else _scan(desk, mode, now)
+    followed = context.lookup(sorted((held if mode == "early" else marked) | watched))
+    resting = mode == "light" or (mode == "early" and context.settings.is_light(now))
+    scanned = [] if resting else _scan(context, mode, now)
     listings = {key_of(listing): listing for listing in scanned} | followed
-    books = desk.books([listing for listing in listings.values() if listing.is_open])
+    books = context.books([listing for listing in listings.values() if listing.is_open])
 
-    taxonomy, now = load_taxonomy(desk.workspace), desk.clock()
+    taxonomy, now = load_taxonomy(context.workspace), context.clock()
     snapshots = {}
     for key, book in books.items():
-        if quote := quote_from_book(book, desk.limits.max_bet_usd):
+        if quote := quote_from_book(book, context.limits.max_bet_usd):
             category = taxonomy.category("", *listings[key].tags)
             snapshots[key] = listings[key].snapshot(now, quote, category)
 
     chosen = {}
     for key in sorted((held | watched) & snapshots.keys()):
-        why = _due(desk, key, snapshots[key].quote.price, now)
+        why = _due(context, key, snapshots[key].quote.price, now)
         if (why == "moved" or (why and key in watched)) and not _untradeable(listings[key], now):
             chosen[key] = why if why == "moved" else "watched"
-    desk.funnel["revisited"] = len(chosen)
+    context.funnel["revisited"] = len(chosen)
     for key in map(key_of, scanned):
         if key in chosen:
-            desk.funnel["duplicate"] += 1
+            context.funnel["duplicate"] += 1
         elif key not in snapshots:
-            desk.funnel["no_quote"] += 1
-        elif why := _due(desk, key, snapshots[key].quote.price, now):
+            context.funnel["no_quote"] += 1
+        elif why := _due(context, key, snapshots[key].quote.price, now):
             chosen[key] = why
         else:
-            desk.funnel["recent"] += 1
+            context.funnel["recent"] += 1
     candidates = [Candidate(listings[key], snapshots[key], why) for key, why in chosen.items()]
-    desk.funnel["over_limit"] += len(candidates[desk.settings.max_markets :])
+    context.funnel["over_limit"] += len(candidates[context.settings.max_markets :])
     marks = {key: snapshots[key].quote.price for key in sorted(marked & snapshots.keys())}
-    return candidates[: desk.settings.max_markets], marks
+    return candidates[: context.settings.max_markets], marks
 
 
-def _scan(desk: Desk, mode: Mode, now: datetime) -> list[Listing]:
+def _scan(context: TickContext, mode: Mode, now: datetime) -> list[Listing]:
     found = sorted(
         ((-search.priority, rank, turn), listing)
-        for turn, search in enumerate(desk.discovery.query)
-        for rank, listing in enumerate(_passing(desk, search, mode, now))
+        for turn, search in enumerate(context.discovery.query)
+        for rank, listing in enumerate(_passing(context, search, mode, now))
     )
     unique = list({key_of(listing): listing for _, listing in found}.values())
-    desk.funnel["duplicate"] += len(found) - len(unique)
-    desk.funnel["over_limit"] += len(unique[desk.settings.max_markets :])
-    return _completed(desk, unique[: desk.settings.max_markets])
+    context.funnel["duplicate"] += len(found) - len(unique)
+    context.funnel["over_limit"] += len(unique[context.settings.max_markets :])
+    return _completed(context, unique[: context.settings.max_markets])
 
 
-def _passing(desk: Desk, search: Search, mode: Mode, now: datetime) -> list[Listing]:
-    narrowed = {"max_days": search.max_days or desk.discovery.filters.max_days}
+def _passing(context: TickContext, search: VenueQuery, mode: Mode, now: datetime) -> list[Listing]:
+    narrowed = {"max_days": search.max_days or context.discovery.filters.max_days}
     newest = {"order": "newest", "limit": min(search.limit, NEWEST)} if mode == "early" else {}
     query = search.model_copy(update=narrowed | newest)
-    scan = desk.call(search.venue, "scanning", methodcaller("scan", query, now))
+    scan = context.call(search.venue, "scanning", methodcaller("scan", query, now))
     if scan is None:
         return []
     if scan.incomplete:
-        desk.outage(search.venue, "scanning", scan.incomplete)
-    desk.funnel.update(listed=len(scan.listings) + scan.malformed, malformed=scan.malformed)
-    verdicts = [(listing, _dropped(desk, listing, mode, now)) for listing in scan.listings]
-    desk.funnel.update(reason for _, reason in verdicts if reason)
+        context.outage(search.venue, "scanning", scan.incomplete)
+    context.funnel.update(listed=len(scan.listings) + scan.malformed, malformed=scan.malformed)
+    verdicts = [(listing, _dropped(context, listing, mode, now)) for listing in scan.listings]
+    context.funnel.update(reason for _, reason in verdicts if reason)
     passing = [listing for listing, reason in verdicts if not reason]
     if not search.categories:
         return passing
-    taxonomy, whole = load_taxonomy(desk.workspace), _completed(desk, passing)
+    taxonomy, whole = load_taxonomy(context.workspace), _completed(context, passing)
     wanted = [one for one in whole if taxonomy.category("", *one.tags) in search.categories]
-    desk.funnel["category"] += len(passing) - len(wanted)
+    context.funnel["category"] += len(passing) - len(wanted)
     return wanted
 
 
-def _completed(desk: Desk, listings: list[Listing]) -> list[Listing]:
+def _completed(context: TickContext, listings: list[Listing]) -> list[Listing]:
     """Some venues' scans leave out the rules and tags, which then take a lookup."""
     partial = [key_of(listing) for listing in listings if not (listing.rules or listing.tags)]
-    whole = desk.lookup(partial)
+    whole = context.lookup(partial)
     return [whole.get(key_of(listing), listing) for listing in listings]
 
 
-def _dropped(desk: Desk, listing: Listing, mode: Mode, now: datetime) -> str | None:
-    if reason := _untradeable(listing, now) or desk.discovery.filters.drops(listing, now):
+def _dropped(context: TickContext, listing: Listing, mode: Mode, now: datetime) -> str | None:
+    if reason := _untradeable(listing, now) or context.discovery.filters.drops(listing, now):
         return reason
-    if not _due(desk, key_of(listing), listing.price, now):
+    if not _due(context, key_of(listing), listing.price, now):
         return "recent"
     new = listing.created_at is not None and now - listing.created_at < NEW_FOR
     return "not_new" if mode == "early" and not new else None
@@ -128,23 +128,25 @@ def _untradeable(listing: Listing, now: datetime) -> str | None:
     return "started" if listing.starts_at is not None and listing.starts_at <= now else None
 
 
-def _due(desk: Desk, key: str, price: float | None, now: datetime) -> str | None:
+def _due(context: TickContext, key: str, price: float | None, now: datetime) -> str | None:
     """Why a market may be forecast now, if it may."""
-    known = desk.state.markets.get(key)
+    known = context.state.markets.get(key)
     if known is None:
         return "scan"
     if known.status != "pending" or now <= known.forecast_at:
         return None
-    if price is not None and abs(price - known.price) >= desk.settings.move - 1e-9:
+    if price is not None and abs(price - known.price) >= context.settings.move - 1e-9:
         return "moved"
     return (
-        "scan" if now - known.forecast_at >= timedelta(hours=desk.settings.repeat_hours) else None
+        "scan"
+        if now - known.forecast_at >= timedelta(hours=context.settings.repeat_hours)
+        else None
     )
 
 
-def with_context(desk: Desk, candidates: list[Candidate]) -> list[Candidate]:
+def with_context(context: TickContext, candidates: list[Candidate]) -> list[Candidate]:
     """Add what forecasters read: the price path, the venue's comments and the notes."""
-    notes, spoke = notes_for(desk.workspace), first_spoken(desk.workspace)
+    notes, spoke = notes_for(context.workspace), first_comment_times(context.workspace)
 
     def fill_in(candidate: Candidate) -> Candidate:
         listing, snapshot, now = (
@@ -152,15 +154,15 @@ def with_context(desk: Desk, candidates: list[Candidate]) -> list[Candidate]:
             candidate.snapshot,
             candidate.snapshot.decided_at,
         )
-        path = desk.call(
+        path = context.call(
             listing.venue, "history", methodcaller("history", listing, now - PATH, now)
         )
-        comments = desk.call(listing.venue, "comments", methodcaller("comments", listing, now))
+        comments = context.call(listing.venue, "comments", methodcaller("comments", listing, now))
         snapshot = replace(
             snapshot,
             path=_thinned(path or (), now),
             earlier_price=earlier_price(path or (), now),
-            evidence=unprompted(comments or (), spoke.get(candidate.key)),
+            evidence=comments_before(comments or (), spoke.get(candidate.key)),
             notes=notes.of(candidate.key, snapshot.category),
         )
         return replace(candidate, snapshot=snapshot)
@@ -174,17 +176,17 @@ def _thinned(path: tuple[PricePoint, ...], now: datetime) -> tuple[PricePoint, .
     return tuple({(now - point.at) // timedelta(hours=6): point for point in path}.values())
 
 
-def requoted(desk: Desk, candidates: list[Candidate]) -> list[Candidate]:
+def requoted(context: TickContext, candidates: list[Candidate]) -> list[Candidate]:
     """The candidates at one new decision time, each on a book fetched after its research.
 
     One whose book has gone keeps its old time and quote, and has no book.
     """
-    books = desk.books([candidate.listing for candidate in candidates])
-    now, fresh = desk.clock(), []
+    books = context.books([candidate.listing for candidate in candidates])
+    now, fresh = context.clock(), []
     for candidate in candidates:
         book = books.get(candidate.key)
-        if book and (quote := quote_from_book(book, desk.limits.max_bet_usd)):
-            book = _top(book, KEPT_DEPTH * desk.limits.max_bet_usd)
+        if book and (quote := quote_from_book(book, context.limits.max_bet_usd)):
+            book = _top(book, KEPT_DEPTH * context.limits.max_bet_usd)
             snapshot = replace(candidate.snapshot, decided_at=now, quote=quote, book=book)
             candidate = replace(candidate, snapshot=snapshot)
         fresh.append(candidate)

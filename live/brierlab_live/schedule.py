@@ -15,9 +15,9 @@ from brierlab.gates.halt import is_halted
 from brierlab.journal.state import paper_state
 from brierlab.research.calls import without_secrets
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.desk import Clock, Desk, wall_clock
+from brierlab_live.context import Clock, TickContext, wall_clock
 from brierlab_live.real.mode import real_mode
-from brierlab_live.settings import Settings, load_settings
+from brierlab_live.settings import LiveSettings, live_settings
 from brierlab_live.ticking import TickResult, tick
 from brierlab_strategy.errors import InputError
 
@@ -37,13 +37,13 @@ def run(
     workspace, ticks, failures = open_workspace(workspace), 0, 0
     with _only_runner(workspace), _stop_on_signal() as stop:
         # A mistake is an error now. Made later, it is an outage until it is put right.
-        settings = Desk(workspace, clock).settings
+        settings = TickContext(workspace, clock).settings
         if real:
             with real_mode(workspace, clock):
                 pass
         while True:
             try:
-                settings = load_settings(workspace)
+                settings = live_settings(workspace)
                 for step in _due(workspace, settings, real, clock):
                     if stop.is_set() or is_halted(workspace):
                         break
@@ -64,11 +64,11 @@ def review(*, clock: Clock = wall_clock, workspace: WorkspaceLike = None) -> Mes
     from brierlab.journal.review import review
 
     workspace = open_workspace(workspace)
-    return review(load_settings(workspace).review.min_new_events, now=clock(), workspace=workspace)
+    return review(live_settings(workspace).review.min_new_events, now=clock(), workspace=workspace)
 
 
 def _due(
-    workspace: Workspace, settings: Settings, real: bool, clock: Clock
+    workspace: Workspace, settings: LiveSettings, real: bool, clock: Clock
 ) -> Iterator[Callable[[], Result]]:
     from brierlab.journal.retro import record_retro
 
@@ -90,7 +90,7 @@ def _due(
     if settings.review.enabled and first_in("review", "%G-%V"):
         yield partial(review, clock=clock, workspace=workspace)
     if real and settings.ask.replies and scheduled:
-        from brierlab_live.replying import replies
+        from brierlab_live.commenting import replies
 
         yield partial(replies, real, clock=clock, workspace=workspace)
 
@@ -114,7 +114,7 @@ def _note_failure(workspace: Workspace, error: Exception, now: datetime) -> None
         workspace.journal("live").append("outage", outage, now)
 
 
-def _seconds_to_wake(settings: Settings, now: datetime) -> float:
+def _seconds_to_wake(settings: LiveSettings, now: datetime) -> float:
     periods = [
         60 * minutes for minutes in (settings.tick_minutes, settings.watch_minutes) if minutes
     ]

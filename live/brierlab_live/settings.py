@@ -26,7 +26,7 @@ class Pacing(Model):
     light_hours: tuple[Annotated[int, Field(ge=0, le=23)], ...]
 
 
-class Settings(Model):
+class LiveSettings(Model):
     daily_model_usd: float = Field(0.0, ge=0)
     tick_budget_share: float = Field(0.25, gt=0, le=1)
     tick_minutes: int = Field(60, ge=1)
@@ -44,5 +44,5 @@ class Settings(Model):
         return any(now.hour in pacing.light_hours for pacing in self.pacing)
 
 
-def load_settings(workspace: Workspace) -> Settings:
-    return workspace.config("live", Settings)
+def live_settings(workspace: Workspace) -> LiveSettings:
+    return workspace.config("live", LiveSettings)

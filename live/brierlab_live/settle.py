@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from brierlab.journal.checkpoint import decode
 from brierlab.journal.paper import Correction, PaperBet, Resolved, Settle, line, split_key
 from brierlab.journal.state import PaperState
-from brierlab_live.desk import Desk
+from brierlab_live.context import TickContext
 from brierlab_live.trade import settlement
 from brierlab_strategy.records import Resolution
 
@@ -14,15 +14,17 @@ from brierlab_strategy.records import Resolution
 POLLED_PER_TICK = 500
 
 
-def settle(desk: Desk) -> int:
+def settle(context: TickContext) -> int:
     """Returns the number of bets settled."""
-    state, held = desk.state, desk.state.held()
+    state, held = context.state, context.state.held()
     keys = [*sorted(held), *_turn(state, held)]
-    found = desk.by_venue(keys, "settling", lambda venue, ids: venue.resolutions(ids))
+    found = context.by_venue(keys, "settling", lambda venue, ids: venue.resolutions(ids))
     for key in sorted(held - found.keys()):
-        desk.outage(split_key(key)[0], "settling", f"No readable status for {key}, which is held.")
-    records = [record for key, news in found.items() for record in _changes(desk, key, news)]
-    desk.record(map(line, records))
+        context.outage(
+            split_key(key)[0], "settling", f"No readable status for {key}, which is held."
+        )
+    records = [record for key, news in found.items() for record in _changes(context, key, news)]
+    context.record(map(line, records))
     return sum(isinstance(record, Settle) for record in records)
 
 
@@ -32,8 +34,10 @@ def _turn(state: PaperState, held: set[str]) -> list[str]:
     return [key for key in others if zlib.crc32(key.encode()) % turns == state.ticks % turns]
 
 
-def _changes(desk: Desk, key: str, news: Resolution) -> Iterator[Correction | Resolved | Settle]:
-    known, (venue, market_id) = desk.state.markets[key], split_key(key)
+def _changes(
+    context: TickContext, key: str, news: Resolution
+) -> Iterator[Correction | Resolved | Settle]:
+    known, (venue, market_id) = context.state.markets[key], split_key(key)
     if (news.status, news.payout) == (known.status, known.payout):
         return
     if known.status != "pending":
@@ -54,6 +58,6 @@ def _changes(desk: Desk, key: str, news: Resolution) -> Iterator[Correction | Re
         resolved_at=news.resolved_at,
     )
     bets = [decode(PaperBet, vars(old)) for old in known.settles]
-    for account in desk.state.accounts.values():
+    for account in context.state.accounts.values():
         bets += [b for b in account.open.values() if (b.venue, b.market_id) == (venue, market_id)]
-    yield from (settlement(bet, news, desk.clock()) for bet in bets)
+    yield from (settlement(bet, news, context.clock()) for bet in bets)

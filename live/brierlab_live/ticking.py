@@ -12,17 +12,17 @@ from brierlab.gates.halt import is_halted
 from brierlab.gates.real_money import gate_status
 from brierlab.journal.checkpoint import save
 from brierlab.journal.notes import notes_for
-from brierlab.journal.paper import Line, Mode, PaperBet, Role, Seen, Tick, line
+from brierlab.journal.paper import Line, Mode, PaperBet, RecordedSnapshot, Role, Tick, line
 from brierlab.journal.promotion import Promotion, lineup
 from brierlab.journal.status import funnel_text, outage_text
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.desk import Clock, Desk, wall_clock
+from brierlab_live.context import Clock, TickContext, wall_clock
 from brierlab_live.real import twin
 from brierlab_live.real.mode import RealMode, real_mode
-from brierlab_live.research import Findings, research
+from brierlab_live.research import TickAnswers, research
 from brierlab_live.scan import Candidate, choose, requoted, with_context
 from brierlab_live.settle import settle
-from brierlab_live.trade import Case, Runner, decide_tick, through_book
+from brierlab_live.trade import AnsweredSnapshot, RunningGenome, decide_tick, through_book
 from brierlab_strategy.genome import MARKET
 
 
@@ -67,28 +67,28 @@ def tick(
         if is_halted(workspace):
             text = "Halted, so no tick ran. Lift it with: brierlab live resume"
             return Message(text, {"halted": True, "bets": 0})
-        desk = Desk(workspace, clock)
+        context = TickContext(workspace, clock)
         with real_mode(workspace, clock) if real else nullcontext() as money:
             return _tick(
-                desk, mode or ("light" if desk.settings.is_light(clock()) else "full"), money
+                context, mode or ("light" if context.settings.is_light(clock()) else "full"), money
             )
 
 
-def _tick(desk: Desk, mode: Mode, money: RealMode | None) -> TickResult:
-    began, started_at, runners = time.monotonic(), desk.clock(), _runners(desk.workspace)
+def _tick(context: TickContext, mode: Mode, money: RealMode | None) -> TickResult:
+    began, started_at, runners = time.monotonic(), context.clock(), _runners(context.workspace)
     scheduled = mode != "early"
-    missed = desk.state.missed_by(started_at, desk.settings.tick_minutes) if scheduled else 0
-    settled = settle(desk) if scheduled else 0
+    missed = context.state.missed_by(started_at, context.settings.tick_minutes) if scheduled else 0
+    settled = settle(context) if scheduled else 0
     real = twin.settle_twins(money) if money and scheduled else []
 
-    candidates, marks = choose(desk, mode)
+    candidates, marks = choose(context, mode)
     if marks and scheduled:
-        desk.record([("marks", {"prices": marks})])
-    desk.funnel["screened"] = len(candidates)
-    candidates = with_context(desk, candidates)
-    findings = research(desk, runners, candidates)
-    candidates = requoted(desk, candidates)
-    placed = _decide(desk, runners, candidates, findings)
+        context.record([("marks", {"prices": marks})])
+    context.funnel["screened"] = len(candidates)
+    candidates = with_context(context, candidates)
+    answered = research(context, runners, candidates)
+    candidates = requoted(context, candidates)
+    placed = _decide(context, runners, candidates, answered)
     own = [bet for bet in placed if bet.role == "champion"]
     if money:
         real += twin.place_twins(money, own, {c.key: c.listing.asset_ids for c in candidates})
@@ -99,32 +99,32 @@ def _tick(desk: Desk, mode: Mode, money: RealMode | None) -> TickResult:
         seconds=round(time.monotonic() - began, 3),
         champion=runners[0].id,
         challengers=tuple(runner.id for runner in runners[1:]),
-        funnel=dict(+desk.funnel),
+        funnel=dict(+context.funnel),
         forecasts=len(candidates),
         bets=len(own),
         settled=settled,
-        outages=len(desk.outages),
-        spent_usd=findings.spent_usd,
+        outages=len(context.outages),
+        spent_usd=answered.spent_usd,
         missed=missed,
     )
     if scheduled or candidates:
-        desk.record([line(record)])
-        save(desk.journal, desk.state)
+        context.record([line(record)])
+        save(context.journal, context.state)
         # Brought up to date here, so that whoever reads them next has no backlog.
-        gate_status(workspace=desk.workspace)
-        notes_for(desk.workspace)
-    return TickResult(record, placed, list(desk.outages.values()), real)
+        gate_status(workspace=context.workspace)
+        notes_for(context.workspace)
+    return TickResult(record, placed, list(context.outages.values()), real)
 
 
-def _runners(workspace: Workspace) -> list[Runner]:
+def _runners(workspace: Workspace) -> list[RunningGenome]:
     """The champion first. With none, the market stands in, so that snapshots are still taken."""
 
-    def runner(promotion: Promotion, role: Role) -> Runner:
+    def runner(promotion: Promotion, role: Role) -> RunningGenome:
         pinned = replace(promotion, genome={**promotion.genome, "recipes": promotion.recipes})
-        return Runner(promotion.id, role, pinned.named().genome)
+        return RunningGenome(promotion.id, role, pinned.named().genome)
 
     running = lineup(workspace)
-    champion = Runner(MARKET.id, "champion", MARKET)
+    champion = RunningGenome(MARKET.id, "champion", MARKET)
     if running.champion:
         champion = runner(running.champion, "champion")
     others = (p for p in running.challengers.values() if p.id != champion.id)
@@ -132,35 +132,38 @@ def _runners(workspace: Workspace) -> list[Runner]:
 
 
 def _decide(
-    desk: Desk, runners: list[Runner], candidates: list[Candidate], findings: Findings
+    context: TickContext,
+    runners: list[RunningGenome],
+    candidates: list[Candidate],
+    answered: TickAnswers,
 ) -> list[PaperBet]:
     """Snapshots, forecasts and bets are one write: a kill leaves all of them or none."""
     lines: list[Line] = []
     for candidate in candidates:
         key, snapshot = candidate.key, candidate.snapshot
-        seen = Seen(
-            snapshot=replace(snapshot, evidence=findings.evidence(snapshot)),
-            rollouts=findings.recorded(key),
+        seen = RecordedSnapshot(
+            snapshot=replace(snapshot, evidence=answered.evidence(snapshot)),
+            rollouts=answered.recorded(key),
             why=candidate.why,
-            explored=key in findings.explored,
+            explored=key in answered.explored,
             volume_usd=candidate.listing.volume_usd,
         )
         lines.append(line(seen))
-        desk.funnel["no_fresh_book"] += snapshot.book is None
+        context.funnel["no_fresh_book"] += snapshot.book is None
     placed = []
     for runner in runners:
         cases = [
-            Case(
+            AnsweredSnapshot(
                 c.snapshot,
-                findings.answers(runner, c.key),
+                answered.answers(runner, c.key),
                 c.listing.volume_usd,
                 not c.snapshot.book,
             )
             for c in candidates
         ]
-        account = desk.state.account(runner.id).copy()
-        records = decide_tick(account, runner, cases, desk.limits, through_book)
+        account = context.state.account(runner.id).copy()
+        records = decide_tick(account, runner, cases, context.limits, through_book)
         lines += map(line, records)
         placed += [record for record in records if isinstance(record, PaperBet)]
-    desk.record(lines)
+    context.record(lines)
     return placed

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
-from brierlab.journal.paper import Locked, PaperBet, Role, Settle
+from brierlab.journal.paper import PaperBet, PaperForecast, Role, Settle
 from brierlab.journal.promotion import recipe_version
 from brierlab.journal.state import Account
 from brierlab.venues.books import walk
@@ -19,7 +19,7 @@ from brierlab_strategy.records import Answer, Resolution, Snapshot
 
 
 @dataclass(frozen=True)
-class Runner:
+class RunningGenome:
     """A genome on the paper track. ``id`` is the one it was promoted under."""
 
     id: str
@@ -33,7 +33,7 @@ class Runner:
 
 
 @dataclass(frozen=True)
-class Case:
+class AnsweredSnapshot:
     """A snapshot with the answers to hand. A rung that has none is skipped."""
 
     snapshot: Snapshot
@@ -43,7 +43,7 @@ class Case:
 
 
 # Turns a sized bet into what was bought, with at most that much for stake and fee together.
-Broker = Callable[[Snapshot, Bet, float], Bet]
+Filler = Callable[[Snapshot, Bet, float], Bet]
 
 
 def at_quote(snapshot: Snapshot, bet: Bet, room_usd: float) -> Bet:
@@ -64,35 +64,39 @@ def through_book(snapshot: Snapshot, bet: Bet, room_usd: float) -> Bet:
 
 
 def decide_tick(
-    account: Account, runner: Runner, cases: Sequence[Case], limits: Limits, broker: Broker
-) -> list[Locked | PaperBet]:
+    account: Account,
+    runner: RunningGenome,
+    cases: Sequence[AnsweredSnapshot],
+    limits: Limits,
+    fill_with: Filler,
+) -> list[PaperForecast | PaperBet]:
     """Forecast every case and bet, largest edge first. The account is updated as it goes."""
     ranked = []
     for case in cases:
         snapshot, genes = case.snapshot, runner.genome.genes(case.snapshot.category)
         answers = {rung.forecaster: case.answers.get(rung.forecaster) for rung in genes.ladder}
-        forecast = decide.forecast(genes, snapshot, answers, limits)
-        ranked.append((decide.offer(snapshot, forecast.probability, limits), case, genes, forecast))
+        climbed = decide.forecast(genes, snapshot, answers, limits)
+        ranked.append((decide.offer(snapshot, climbed.probability, limits), case, genes, climbed))
     ranked.sort(
         key=lambda item: (-item[0].edge, item[1].snapshot.venue, item[1].snapshot.market_id)
     )
 
-    records: list[Locked | PaperBet] = []
+    records: list[PaperForecast | PaperBet] = []
     bets_before = account.bets
-    for offer, case, genes, forecast in ranked:
+    for offer, case, genes, climbed in ranked:
         bet = Bet(None, None, 0.0, 0.0, 0.0, 0.0, "no_fresh_book" if case.stale else "no_edge")
         if offer.side and not case.stale:
             exposure = _exposure(account, case.snapshot, limits, account.bets - bets_before)
             bet = decide.size(genes, offer, exposure, limits)
             if bet.side:
                 today = limits.caps().max_daily_usd - exposure.spent_today_usd
-                bet = broker(case.snapshot, bet, max(min(exposure.cash_usd, today), 0.0))
+                bet = fill_with(case.snapshot, bet, max(min(exposure.cash_usd, today), 0.0))
         placed = bet.stake_usd >= limits.min_bet_usd
-        locked = _locked(runner, case.snapshot, forecast, None if placed else bet.bound)
-        records.append(locked)
-        account.note_forecast(vars(locked))
+        forecast = _paper_forecast(runner, case.snapshot, climbed, None if placed else bet.bound)
+        records.append(forecast)
+        account.note_forecast(vars(forecast))
         if placed:
-            records.append(paper := _paper_bet(account, locked, case, bet, limits))
+            records.append(paper := _paper_bet(account, forecast, case, bet, limits))
             account.note_bet(paper)
     return records
 
@@ -126,8 +130,10 @@ def _exposure(account: Account, snapshot: Snapshot, limits: Limits, opened: int)
     )
 
 
-def _locked(runner: Runner, snapshot: Snapshot, forecast: Forecast, skipped: str | None) -> Locked:
-    return Locked(
+def _paper_forecast(
+    runner: RunningGenome, snapshot: Snapshot, forecast: Forecast, skipped: str | None
+) -> PaperForecast:
+    return PaperForecast(
         venue=snapshot.venue,
         market_id=snapshot.market_id,
         decided_at=snapshot.decided_at,
@@ -144,14 +150,18 @@ def _locked(runner: Runner, snapshot: Snapshot, forecast: Forecast, skipped: str
     )
 
 
-def _paper_bet(account: Account, locked: Locked, case: Case, bet: Bet, limits: Limits) -> PaperBet:
+def _paper_bet(
+    account: Account, forecast: PaperForecast, case: AnsweredSnapshot, bet: Bet, limits: Limits
+) -> PaperBet:
     assert bet.side is not None and bet.ask is not None
     snapshot = case.snapshot
     return PaperBet(
         **{
-            name: value for name, value in vars(locked).items() if name not in ("bought", "skipped")
+            name: value
+            for name, value in vars(forecast).items()
+            if name not in ("bought", "skipped")
         },
-        id=f"{locked.genome}:{locked.key}:{locked.decided_at.isoformat()}",
+        id=f"{forecast.genome}:{forecast.key}:{forecast.decided_at.isoformat()}",
         side=bet.side,
         label=snapshot.labels[bet.side == "no"],
         ask=bet.ask,

@@ -11,8 +11,8 @@ import pytest
 
 import brierlab
 from brierlab.files import staged, write_text
+from brierlab.gates.halt import is_halted
 from brierlab.journal.log import Journal
-from brierlab_live.real.halt import is_halted
 
 KILLED = """
 import os, pathlib, sys

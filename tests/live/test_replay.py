@@ -78,8 +78,8 @@ def test_a_replay_unseals_transfer_and_leaves_the_paper_record_alone(workspace):
 
 KILLED = """
 import os, signal, sys
-from brierlab_live import replaying
-replaying.BATCH_LINES = 40
+from brierlab_live import pack_replay
+pack_replay.BATCH_LINES = 40
 left, fsync = int(sys.argv[1]), os.fsync
 def counted(descriptor):
     global left
@@ -87,7 +87,7 @@ def counted(descriptor):
         os.kill(os.getpid(), signal.SIGKILL)
     fsync(descriptor)
 os.fsync = counted
-replaying.replay("raw:middle", "sim")
+pack_replay.replay("raw:middle", "sim")
 """
 
 

@@ -6,9 +6,10 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from brierlab.gates.halt import is_halted
 from brierlab.journal.log import Journal
 from brierlab.venues.http import Http, Outage
-from brierlab_live.real.halt import halt, is_halted, resume
+from brierlab_live.real.halt import halt, resume
 from support.brokers import FAULTS
 
 CAPS = {"max_bet_usd": 3.0, "max_daily_usd": 10.0, "max_open": 5, "max_event_usd": 4.5}

@@ -6,7 +6,7 @@ from support.research import GdeltServer, configure
 
 @pytest.fixture(autouse=True)
 def server(monkeypatch):
-    monkeypatch.setattr("brierlab.research.desk.BACKOFF_SECONDS", 0.001)
+    monkeypatch.setattr("brierlab.research.caller.BACKOFF_SECONDS", 0.001)
     monkeypatch.setattr("brierlab.research.batches.FIRST_POLL_SECONDS", 0.01)
     with ModelServer() as server:
         yield server.connect(monkeypatch)

@@ -9,7 +9,7 @@ import brierlab
 from brierlab import simulate
 from brierlab.replay.prepare import split_frame
 from brierlab.search import study
-from brierlab.search.tune import Search, Settings
+from brierlab.search.tune import Search, SearchSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.genome import MARKET
 from brierlab_strategy.limits import Limits
@@ -33,7 +33,7 @@ def copied(finished, workspace):
 def search_of(pack, start=MARKET, **settings):
     replies = {name: pack.replies(name) for name in pack.forecasters}
     frames = (split_frame(pack, split, replies) for split in ("opt", "held-out"))
-    return Search(*frames, start, Limits(), Settings(**settings))
+    return Search(*frames, start, Limits(), SearchSettings(**settings))
 
 
 def test_it_trades_where_there_is_an_edge_and_only_there(finished):
@@ -103,7 +103,7 @@ def test_an_interrupted_run_resumes_from_its_finished_trials(finished, workspace
         brierlab.optimize("pack", workspace=workspace)
     monkeypatch.setattr(study, "extend", watched)
     assert brierlab.optimize("pack", workspace=workspace).manifest == finished.manifest
-    assert min(given) == Settings().breadth
+    assert min(given) == SearchSettings().breadth
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from brierlab.search.tune import Settings, tune
+from brierlab.search.tune import SearchSettings, tune
 from brierlab_strategy.genome import MARKET
 from worlds import LIMITS, WORLDS, frames, true_net
 
@@ -18,5 +18,5 @@ def test_regret_stays_under_its_ceiling(name, best, ceiling):
     regrets = []
     for seed in range(100, 106):
         (opt, _), (held_out, _) = frames(WORLDS[name](3000, seed=seed), "opt", "held-out")
-        regrets.append(best - true_net(name, tune(opt, held_out, MARKET, LIMITS, Settings())))
+        regrets.append(best - true_net(name, tune(opt, held_out, MARKET, LIMITS, SearchSettings())))
     assert np.mean(regrets) < ceiling

@@ -13,7 +13,7 @@ import sqlalchemy
 
 import brierlab
 from brierlab.search.checkpoints import StorageCheckpoint
-from brierlab.search.ladders import Problem
+from brierlab.search.ladders import LadderProblem
 
 SERVER = os.environ.get("BRIERLAB_TEST_POSTGRES")
 pytestmark = pytest.mark.skipif(not SERVER, reason="BRIERLAB_TEST_POSTGRES is not set")
@@ -45,8 +45,8 @@ def stored_trials(storage):
 
 
 def test_an_interrupted_search_resumes_to_the_embedded_champion(optimize, storage, monkeypatch):
-    scored, score, save = [], Problem.score, StorageCheckpoint.save
-    monkeypatch.setattr(Problem, "score", lambda *given: scored.append(1) or score(*given))
+    scored, score, save = [], LadderProblem.score, StorageCheckpoint.save
+    monkeypatch.setattr(LadderProblem, "score", lambda *given: scored.append(1) or score(*given))
 
     def counting(**options):
         scored.clear()

@@ -11,12 +11,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import tomli_w
 
-from brierlab.journal.paper import Correction, Recorded, Resolved, Seen, Tick, line
+from brierlab.journal.paper import (
+    Correction,
+    RecordedRollout,
+    RecordedSnapshot,
+    Resolved,
+    Tick,
+    line,
+)
 from brierlab.journal.promotion import Promotion
 from brierlab.journal.real import Intent, Order, Outcome, Refusal
 from brierlab.journal.state import Account
 from brierlab.report.server import dashboard
-from brierlab_live.trade import Case, Runner, at_quote, decide_tick, settlement
+from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Answer, Evidence, Quote, Resolution, Snapshot
 
@@ -29,7 +36,7 @@ class Paper:
 
     def __init__(self, workspace, name="sage"):
         self.workspace, self.now, self.bets = workspace, NOW, {}
-        self.runner = Runner(raw("council").id, "champion", raw("council"))
+        self.runner = RunningGenome(raw("council").id, "champion", raw("council"))
         genome = self.runner.genome.model_dump(mode="json")
         first = Promotion(
             id=self.runner.id, name=name, at=NOW, genome=genome, recipes={}, basis="first"
@@ -47,14 +54,14 @@ class Paper:
         snapshot = Snapshot(
             "polymarket", market, self.now, Quote(0.5, 0.5, 0.5), 0.0, evidence=evidence, **fields
         )
-        answer = Recorded(
+        answer = RecordedRollout(
             forecaster="council", probability=probability, cost_usd=0.25, recorded_at=NOW, memo=memo
         )
-        case = Case(snapshot, {"council": Answer(probability, 0.25)}, stale=stale)
+        case = AnsweredSnapshot(snapshot, {"council": Answer(probability, 0.25)}, stale=stale)
         made = decide_tick(Account(), self.runner, [case], self.workspace.limits(), at_quote)
         self.bets[market] = made[1:]
         tick = Tick(mode="full", started_at=self.now, seconds=1.0, champion=self.runner.id)
-        self.write(Seen(snapshot=snapshot, rollouts=(answer,)), *made, tick)
+        self.write(RecordedSnapshot(snapshot=snapshot, rollouts=(answer,)), *made, tick)
 
     def resolve(self, market, payout):
         news = Resolution("void" if payout is None else "resolved", payout, self.now)

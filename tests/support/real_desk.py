@@ -6,7 +6,14 @@ from datetime import UTC, datetime, timedelta
 import tomli_w
 
 from brierlab.journal.ledger import positions
-from brierlab.journal.paper import Correction, Locked, PaperBet, Resolved, Seen, line
+from brierlab.journal.paper import (
+    Correction,
+    PaperBet,
+    PaperForecast,
+    RecordedSnapshot,
+    Resolved,
+    line,
+)
 from brierlab.journal.promotion import Promotion
 from brierlab.journal.real import real_record
 from brierlab_live.real import twin
@@ -44,9 +51,11 @@ def snapshot_of(bet: PaperBet) -> Snapshot:
 
 
 def opened(bet):
-    shared = {name: getattr(bet, name) for name in vars(bet).keys() & Locked.__dataclass_fields__}
-    forecast = Locked(**shared, bought=(), skipped=None)
-    return [line(Seen(snapshot=snapshot_of(bet))), line(forecast), line(bet)]
+    shared = {
+        name: getattr(bet, name) for name in vars(bet).keys() & PaperForecast.__dataclass_fields__
+    }
+    forecast = PaperForecast(**shared, bought=(), skipped=None)
+    return [line(RecordedSnapshot(snapshot=snapshot_of(bet))), line(forecast), line(bet)]
 
 
 def settled(bet, payout, at=None):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from brierlab.files import staged
-from brierlab.journal.log import Entry
+from brierlab.journal.log import JournalEntry
 from brierlab.packs.pack import Pack
 from brierlab.stats.power import look_alpha
 from brierlab.workspace import Workspace
@@ -89,7 +89,7 @@ def _fitted_genes(genome: Genome) -> set[str]:
     return {digest(genes.model_dump(include={"stat", "ladder"}))[:12] for genes in fitted}
 
 
-def _fits(workspace: Workspace, pack: Pack, genomes: Sequence[Genome]) -> list[Entry]:
+def _fits(workspace: Workspace, pack: Pack, genomes: Sequence[Genome]) -> list[JournalEntry]:
     """The tunings on other packs that any of these genomes' genes came from."""
     genes = set().union(*map(_fitted_genes, genomes))
     return [
@@ -113,7 +113,9 @@ def _store(workspace: Workspace, markets: pd.DataFrame, name: str | None = None)
     return name
 
 
-def _touching(workspace: Workspace, found: Iterable[Entry], markets: pd.DataFrame) -> list[Entry]:
+def _touching(
+    workspace: Workspace, found: Iterable[JournalEntry], markets: pd.DataFrame
+) -> list[JournalEntry]:
     """Those of the entries that concern any of these markets."""
     entries, touched = list(found), set()
     for name in {entry.data["markets"] for entry in entries}:

@@ -9,9 +9,9 @@ from datetime import date, datetime, timedelta
 from typing import Any, ClassVar
 
 from brierlab.display import Result, counted, usd
-from brierlab.gates.real_money_trial import State, Trial, mixed
+from brierlab.gates.edge_test import EdgeTest, State, mixed
 from brierlab.journal.checkpoint import derive
-from brierlab.journal.log import START, Cursor, Entry
+from brierlab.journal.log import START, Cursor, JournalEntry
 from brierlab.journal.state import BET_DISPUTE_WINDOW
 from brierlab.workspace import WorkspaceLike, open_workspace
 
@@ -65,10 +65,10 @@ class Gate:
     KINDS: ClassVar[tuple[str, ...]] = ("bet", "settle", "correction", "tick")
 
     cursor: Cursor = START
-    trials: dict[str, Trial] = field(default_factory=dict)
+    trials: dict[str, EdgeTest] = field(default_factory=dict)
     pruned_on: date | None = None
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         data = entry.data
         if entry.kind == "bet":
             cost = data["stake_usd"] + data["fee_usd"]
@@ -95,10 +95,10 @@ class Gate:
         every = (_standing(key, trial) for key, trial in self.trials.items())
         return sorted(every, key=lambda standing: (-standing.progress, -standing.events))
 
-    def _trial(self, bet: dict[str, Any]) -> Trial:
+    def _trial(self, bet: dict[str, Any]) -> EdgeTest:
         key = f"{bet['venue']}:{bet['genome']}:{bet['category']}"
         if key not in self.trials:
-            self.trials[key] = Trial(bar=-math.log(alpha_for(len(self.trials) + 1)))
+            self.trials[key] = EdgeTest(bar=-math.log(alpha_for(len(self.trials) + 1)))
         return self.trials[key]
 
 
@@ -137,7 +137,7 @@ def _earned_usd(settle: dict[str, Any]) -> float:
     return float(min(settle["paid_usd"], settle["stake_usd"]) if late else settle["paid_usd"])
 
 
-def _standing(key: str, trial: Trial) -> Standing:
+def _standing(key: str, trial: EdgeTest) -> Standing:
     venue, genome, category = key.split(":", 2)
     evidence = mixed(trial.worst)
     return Standing(

@@ -13,24 +13,24 @@ from typing import Any, ClassVar, Protocol, TypeVar, cast
 from pydantic import TypeAdapter
 
 from brierlab.files import staged
-from brierlab.journal.log import START, Cursor, Entry, Journal
+from brierlab.journal.log import START, Cursor, Journal, JournalEntry
 
 
-class Fold(Protocol):
+class DerivedState(Protocol):
     """A dataclass with defaults. Raise VERSION whenever its fields or ``apply`` change."""
 
     VERSION: ClassVar[int]
     KINDS: ClassVar[tuple[str, ...]]
     cursor: Cursor
 
-    def apply(self, entry: Entry) -> None: ...
+    def apply(self, entry: JournalEntry) -> None: ...
 
 
-FoldT = TypeVar("FoldT", bound=Fold)
+StateT = TypeVar("StateT", bound=DerivedState)
 T = TypeVar("T")
 
 
-def derive(journal: Journal, kind: type[FoldT]) -> FoldT:
+def derive(journal: Journal, kind: type[StateT]) -> StateT:
     """The state after the journal's last acknowledged line."""
     state = _load(journal, kind) or kind()
     if catch_up(journal, state):
@@ -38,7 +38,7 @@ def derive(journal: Journal, kind: type[FoldT]) -> FoldT:
     return state
 
 
-def catch_up(journal: Journal, state: Fold) -> bool:
+def catch_up(journal: Journal, state: DerivedState) -> bool:
     """Apply the lines that ``state`` has not seen, and say whether there were any."""
     before, head = state.cursor, journal.head()
     for entry in journal.read(state.KINDS, after=before):
@@ -49,7 +49,7 @@ def catch_up(journal: Journal, state: Fold) -> bool:
     return head != before
 
 
-def save(journal: Journal, state: Fold) -> None:
+def save(journal: Journal, state: DerivedState) -> None:
     body = adapter(type(state)).dump_json(state)
     # A read-only or full disk costs only speed.
     with contextlib.suppress(OSError), staged(_path(journal, type(state))) as draft:
@@ -67,12 +67,12 @@ def adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _load(journal: Journal, kind: type[FoldT]) -> FoldT | None:
+def _load(journal: Journal, kind: type[StateT]) -> StateT | None:
     # InputError is a ValueError: real damage is raised again by the fold from the first line.
     with contextlib.suppress(OSError, ValueError):
         stamp, _, body = _path(journal, kind).read_bytes().partition(b"\n")
         if stamp == _stamp(kind, body):
-            state: FoldT = adapter(kind).validate_json(body)
+            state: StateT = adapter(kind).validate_json(body)
             if state.cursor == START or _still_there(journal, state.cursor):
                 return state
     return None
@@ -84,10 +84,10 @@ def _still_there(journal: Journal, cursor: Cursor) -> bool:
         return cursor.hash.encode() in file.read(80) and cursor.seq <= journal.head().seq
 
 
-def _stamp(kind: type[Fold], body: bytes) -> bytes:
+def _stamp(kind: type[DerivedState], body: bytes) -> bytes:
     return f"{kind.VERSION} {hashlib.sha256(body).hexdigest()}".encode()
 
 
-def _path(journal: Journal, kind: type[Fold]) -> Path:
+def _path(journal: Journal, kind: type[DerivedState]) -> Path:
     name = f"{journal.path.stem}.{kind.__name__.lower()}"
     return journal.path.parent / ".checkpoints" / name

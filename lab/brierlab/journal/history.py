@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brierlab.journal.paper import Locked, market_key
+from brierlab.journal.paper import PaperForecast, market_key
 from brierlab.journal.state import DRIFT_HOURS, MARK_WINDOW, SLACK
 from brierlab.workspace import Workspace
 
@@ -16,7 +16,7 @@ _KINDS = ("forecast", "bet", "settle", "resolution", "correction", "marks")
 _LATER = [f"price_{hours}h" for hours in DRIFT_HOURS]
 _NUMBERS = ["price", "probability", "research_usd", "stake_usd", "fee_usd", "paid_usd", "payout"]
 _COLUMNS = [
-    *dict.fromkeys([*(field.name for field in fields(Locked)), *_NUMBERS]),
+    *dict.fromkeys([*(field.name for field in fields(PaperForecast)), *_NUMBERS]),
     "side", "status", "settled_at", "hours_open", *_LATER,
 ]  # fmt: skip
 Row = dict[str, Any]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, Entry
+from brierlab.journal.log import START, Cursor, JournalEntry
 from brierlab.journal.paper import PaperBet, Settle
 from brierlab.workspace import Workspace
 
@@ -18,7 +18,7 @@ class Ledger:
     open: dict[str, PaperBet] = field(default_factory=dict)
     settled: dict[str, Settle] = field(default_factory=dict)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         if entry.kind == "bet":
             self.open[entry.data["id"]] = decode(PaperBet, entry.data)
         elif entry.kind == "settle":

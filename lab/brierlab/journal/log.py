@@ -41,7 +41,7 @@ START = Cursor()
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class JournalEntry:
     at: datetime
     kind: str
     data: dict[str, Any]
@@ -98,7 +98,9 @@ class Journal:
             self._commit(start, b"".join(lines), cursor)
         return cursor
 
-    def read(self, kinds: Collection[str] | None = None, after: Cursor = START) -> Iterator[Entry]:
+    def read(
+        self, kinds: Collection[str] | None = None, after: Cursor = START
+    ) -> Iterator[JournalEntry]:
         """Acknowledged entries in order. Every line passed, of whatever kind, is checked."""
         head = self.head()
         if head == after:
@@ -166,12 +168,14 @@ class Journal:
             raise self._damaged(f"line {seq} was edited")
         return sealed
 
-    def _open(self, line: bytes, cursor: Cursor, previous: str) -> Entry:
+    def _open(self, line: bytes, cursor: Cursor, previous: str) -> JournalEntry:
         fields = from_json(line)
         check_format(fields["format"], FORMAT, f"{self.path}, line {cursor.seq}")
         if fields["seq"] != cursor.seq or fields["prev"] != previous:
             raise self._damaged(f"a line was removed, added or moved at line {cursor.seq}")
-        return Entry(datetime.fromisoformat(fields["at"]), fields["kind"], fields["data"], cursor)
+        return JournalEntry(
+            datetime.fromisoformat(fields["at"]), fields["kind"], fields["data"], cursor
+        )
 
     def _drop_unacknowledged(self, descriptor: int, head: Cursor) -> None:
         if not _ends_at(descriptor, head):

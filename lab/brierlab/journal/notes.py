@@ -10,7 +10,7 @@ from typing import ClassVar
 
 from brierlab.display import Message
 from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, Entry
+from brierlab.journal.log import START, Cursor, JournalEntry
 from brierlab.journal.paper import Settle, market_key, split_key
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
@@ -51,7 +51,7 @@ class Notes:
         shown = [note.shown() for note in self.notes if note.market in (None, key)]
         return (*shown, *map(_lesson, self.mistakes.get(category, ())))
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         data = entry.data
         if entry.kind == "note":
             self._add(Note(entry.cursor.seq, data["text"], data["author"], data["market"]))

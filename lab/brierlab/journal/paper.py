@@ -1,28 +1,4 @@
-"""What the paper loop writes to the ``live`` stream.
-
-==============  ====================================================================================
-kind            data
-==============  ====================================================================================
-``snapshot``    `Seen`: the market as decided on, with book, evidence, notes and every rollout
-``forecast``    `Locked`: one genome's probability for that snapshot, bet or not
-``bet``         `PaperBet`, directly after its forecast
-``resolution``  `Resolved`: a forecast market's final status, before the settles that it causes
-``settle``      `Settle`: the bet's own fields and what it paid
-``correction``  `Correction`: the venue withdrew or changed a resolution; those bets are open again
-``marks``       ``{"prices": {market key: mid}}`` for held and recently forecast markets
-``budget``      ``{"day", "usd"}``: model money reserved before calls; what is unspent comes back
-                as a negative amount, so a killed tick keeps its reservation
-``research``    ``{"venue", "market_id", "forecaster", "step", "text"}``: a round or council turn
-``outage``      ``{"venue", "during", "problem"}``
-``tick``        `Tick`, written last
-``note``        and ``note_removed``: see `brierlab.journal.notes`
-``retro``       a `brierlab.journal.retro.Retro`; ``accepted`` is a proposal that the operator took
-``review``      ``{"promoted", "outcome"}``: what the weekly review did
-==============  ====================================================================================
-
-`brierlab.journal.ledger.positions` gives every bet with its settle, and
-`brierlab.journal.state.paper_state` the accounts and open markets. Neither imports numpy.
-"""
+"""What the paper loop writes to the ``live`` stream. docs/formats.md lists every kind of entry."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -55,7 +31,7 @@ class OfMarket:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recorded:
+class RecordedRollout:
     """One forecaster's rollout. No probability means that it failed."""
 
     forecaster: str
@@ -72,18 +48,18 @@ class Recorded:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seen:
+class RecordedSnapshot:
     """``why`` is scan, moved or watched; ``explored`` marks a market researched at random."""
 
     snapshot: Snapshot
-    rollouts: tuple[Recorded, ...] = ()
+    rollouts: tuple[RecordedRollout, ...] = ()
     why: str = "scan"
     explored: bool = False
     volume_usd: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Locked(OfMarket):
+class PaperForecast(OfMarket):
     """``skipped`` is why no bet followed: one of `rule.BOUNDS`, no_edge or no_fresh_book."""
 
     decided_at: datetime
@@ -183,8 +159,8 @@ class Tick:
 
 
 _KINDS: dict[type, str] = {
-    Seen: "snapshot",
-    Locked: "forecast",
+    RecordedSnapshot: "snapshot",
+    PaperForecast: "forecast",
     PaperBet: "bet",
     Settle: "settle",
     Resolved: "resolution",

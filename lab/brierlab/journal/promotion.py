@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, Entry
+from brierlab.journal.log import START, Cursor, JournalEntry
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.schema import digest
 
@@ -71,7 +71,7 @@ class Lineup:
             for id_, name in self.names.items()
         }
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         if entry.kind == "rollback":
             self.champions.pop()
             return

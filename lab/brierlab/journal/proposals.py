@@ -29,7 +29,7 @@ _CROWDED_OUT = ("max_open", "max_new_per_tick", "max_daily_usd", "cash")
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ConfigProposal:
     id: str
     why: str
     file: str
@@ -37,18 +37,18 @@ class Proposal:
     values: dict[str, Any]
 
 
-def _proposal(why: str, file: str, table: str, **values: Any) -> Proposal:
-    return Proposal(digest([table, values])[:6], why, file, table, values)
+def _proposal(why: str, file: str, table: str, **values: Any) -> ConfigProposal:
+    return ConfigProposal(digest([table, values])[:6], why, file, table, values)
 
 
-def propose(workspace: Workspace, rows: pd.DataFrame, now: datetime) -> list[Proposal]:
+def propose(workspace: Workspace, rows: pd.DataFrame, now: datetime) -> list[ConfigProposal]:
     """What the champion's forecast history suggests, less what the files already hold."""
     files = {name: read_toml(workspace.file(name)) for name in (DISCOVERY, CONFIG)}
     found = [*_queries(rows), *_watches(rows, now), *_pacing(workspace, rows, now)]
     return [p for p in found if p.values not in files[p.file].get(p.table, [])]
 
 
-def _queries(rows: pd.DataFrame) -> Iterator[Proposal]:
+def _queries(rows: pd.DataFrame) -> Iterator[ConfigProposal]:
     table = mean_by_event(rows, ["venue", "category"], "brier_delta").reset_index()
     strong = table[(table["events"] >= MIN_EVENTS) & (table["brier_delta"] < -2 * table["se"])]
     for row in strong.to_dict("records"):
@@ -57,7 +57,7 @@ def _queries(rows: pd.DataFrame) -> Iterator[Proposal]:
         yield _proposal(why, DISCOVERY, "query", venue=venue, categories=[category], priority=1)
 
 
-def _watches(rows: pd.DataFrame, now: datetime) -> Iterator[Proposal]:
+def _watches(rows: pd.DataFrame, now: datetime) -> Iterator[ConfigProposal]:
     latest = rows.drop_duplicates(["venue", "market_id"], keep="last")
     open_now = (latest["status"] == "pending") & (latest["decided_at"] > now - timedelta(days=7))
     missed = latest[open_now & latest["skipped"].isin(_CROWDED_OUT)]
@@ -68,7 +68,7 @@ def _watches(rows: pd.DataFrame, now: datetime) -> Iterator[Proposal]:
         yield _proposal(why, DISCOVERY, "watch", market=key)
 
 
-def _pacing(workspace: Workspace, rows: pd.DataFrame, now: datetime) -> Iterator[Proposal]:
+def _pacing(workspace: Workspace, rows: pd.DataFrame, now: datetime) -> Iterator[ConfigProposal]:
     since = now - timedelta(days=QUIET_DAYS)
     busy = set(rows.loc[(rows["decided_at"] > since) & rows["side"].notna(), "decided_at"].dt.hour)
     full = Counter(

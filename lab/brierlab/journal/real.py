@@ -20,7 +20,7 @@ from typing import Any, ClassVar, Literal
 
 from brierlab.display import Result, counted, usd
 from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, Entry
+from brierlab.journal.log import START, Cursor, JournalEntry
 from brierlab.journal.paper import OfMarket
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.records import Side
@@ -144,7 +144,7 @@ class RealBook:
     topping_up_since: datetime | None = None
     unredeemed: list[str] = field(default_factory=list)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         data = entry.data
         match entry.kind:
             case "intent":

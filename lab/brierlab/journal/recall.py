@@ -10,8 +10,15 @@ from typing import ClassVar
 
 from brierlab.display import counted, usd
 from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, Entry
-from brierlab.journal.paper import Locked, PaperBet, Seen, Settle, market_key, split_key
+from brierlab.journal.log import START, Cursor, JournalEntry
+from brierlab.journal.paper import (
+    PaperBet,
+    PaperForecast,
+    RecordedSnapshot,
+    Settle,
+    market_key,
+    split_key,
+)
 from brierlab.report.board import Record, read_record
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
@@ -53,7 +60,7 @@ class Index:
     previous: Cursor = START
     markets: dict[str, Known] = field(default_factory=dict)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         if entry.kind == "snapshot":
             seen = entry.data["snapshot"]
             key = market_key(seen["venue"], seen["market_id"])
@@ -143,7 +150,7 @@ class Recall:
         """A tick writes its snapshots, then each genome's forecasts and bets, at one time."""
         entries = self.record.workspace.journal("live").read(("snapshot", "forecast", "bet"), start)
         first = next(entries)
-        seen, lines = decode(Seen, first.data), []
+        seen, lines = decode(RecordedSnapshot, first.data), []
         for entry in entries:
             if entry.at != first.at:
                 break
@@ -153,7 +160,7 @@ class Recall:
             if datetime.fromisoformat(data["decided_at"]) != seen.snapshot.decided_at:
                 break
             if entry.kind == "forecast" and (private or data["role"] == "champion"):
-                lines += _forecast(decode(Locked, data), seen)
+                lines += _forecast(decode(PaperForecast, data), seen)
             elif private or data["role"] == "champion":
                 bet = decode(PaperBet, data)
                 lines.append(_bet(bet, self.record.board.bets.settled.get(bet.id)))
@@ -175,7 +182,7 @@ def words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
 
-def _forecast(own: Locked, seen: Seen) -> list[str]:
+def _forecast(own: PaperForecast, seen: RecordedSnapshot) -> list[str]:
     lines = [
         f"On {own.decided_at:%F %H:%M} UTC the {own.role} ({own.genome}) gave "
         f"{seen.snapshot.labels[0]} {own.probability:.1%} against a price of {own.price:.1%}, "

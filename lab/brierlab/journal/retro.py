@@ -10,7 +10,7 @@ from brierlab.display import Result, counted, usd
 from brierlab.journal.history import forecast_history
 from brierlab.journal.notes import add_note, notes_for, remove_note
 from brierlab.journal.promotion import Promotion, lineup
-from brierlab.journal.proposals import Proposal, propose
+from brierlab.journal.proposals import ConfigProposal, propose
 from brierlab.journal.score import mean_by_event
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 
@@ -42,7 +42,7 @@ class Retro(Result):
     errors: list[str]
     patterns: list[str]
     grades: list[Grade]
-    proposals: list[Proposal]
+    proposals: list[ConfigProposal]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -8,7 +8,7 @@ from datetime import date, datetime, timedelta
 from typing import Any, ClassVar
 
 from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, Entry
+from brierlab.journal.log import START, Cursor, JournalEntry
 from brierlab.journal.paper import PaperBet, Settle, Tick, market_key
 from brierlab.workspace import Workspace
 
@@ -137,7 +137,7 @@ class PaperState:
     def missed_by(self, now: datetime, tick_minutes: int) -> int:
         return max(self.slots_since_tick(now, tick_minutes) - 1, 0)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         data = entry.data
         match entry.kind:
             case "snapshot":

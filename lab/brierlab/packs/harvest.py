@@ -17,8 +17,8 @@ from filelock import FileLock, Timeout
 from brierlab import __version__
 from brierlab.importers.assumptions import DEFAULT_SPREAD, complete_snapshots
 from brierlab.packs.build import Origin, build_pack, flat_record
-from brierlab.packs.harvest_plan import PATH, Plan
-from brierlab.packs.harvest_progress import Progress, Taken
+from brierlab.packs.harvest_plan import PATH, HarvestPlan
+from brierlab.packs.harvest_progress import HarvestProgress, Taken
 from brierlab.packs.pack import Pack
 from brierlab.packs.taxonomy import Taxonomy, load_taxonomy
 from brierlab.progress import progress_bar
@@ -71,7 +71,7 @@ def harvest_pack(
         "max_age_hours": max_age_hours,
         "seed": seed,
     }
-    plan = parse(Plan, options, "pack harvest")
+    plan = parse(HarvestPlan, options, "pack harvest")
     if not 0 <= spread < 1:
         raise InputError(f"pack harvest: spread must be from 0 to 1, such as 0.02 (got {spread}).")
     if (home.packs / check_name(name, "pack")).exists():
@@ -83,7 +83,7 @@ def harvest_pack(
     with _working_folder(home, name) as folder:
         # Other options, or another release, start afresh.
         path = folder / f"{digest([plan.model_dump(mode='json'), __version__])[:16]}.sqlite"
-        with closing(Progress(path)) as progress:
+        with closing(HarvestProgress(path)) as progress:
             try:
                 _list_markets(client, plan, progress, feeds)
                 _price_markets(client, plan, progress, taxonomy)
@@ -121,7 +121,9 @@ def _working_folder(home: Workspace, name: str) -> Iterator[Path]:
             ) from None
 
 
-def _list_markets(client: Client, plan: Plan, progress: Progress, feeds: dict[str, Feed]) -> None:
+def _list_markets(
+    client: Client, plan: HarvestPlan, progress: HarvestProgress, feeds: dict[str, Feed]
+) -> None:
     cursors = progress.cursors()
     with progress_bar(f"Listing {client.name}", None) as advance:
         for name, feed in feeds.items():
@@ -138,7 +140,9 @@ def _list_markets(client: Client, plan: Plan, progress: Progress, feeds: dict[st
                 raise
 
 
-def _sift(plan: Plan, entries: list[Entry]) -> tuple[list[tuple[str, Entry]], dict[str, Taken]]:
+def _sift(
+    plan: HarvestPlan, entries: list[Entry]
+) -> tuple[list[tuple[str, Entry]], dict[str, Taken]]:
     candidates, ruled_out = [], dict[str, Taken]()
     for entry in entries:
         if plan.covers(entry.listing):
@@ -150,7 +154,9 @@ def _sift(plan: Plan, entries: list[Entry]) -> tuple[list[tuple[str, Entry]], di
     return candidates, ruled_out
 
 
-def _price_markets(client: Client, plan: Plan, progress: Progress, taxonomy: Taxonomy) -> None:
+def _price_markets(
+    client: Client, plan: HarvestPlan, progress: HarvestProgress, taxonomy: Taxonomy
+) -> None:
     waiting = progress.waiting(plan.max_markets)
     with progress_bar("Fetching prices", len(waiting)) as advance:
         for entries in chunks(waiting, LOOKUPS_AT_ONCE):
@@ -170,7 +176,7 @@ def _price_markets(client: Client, plan: Plan, progress: Progress, taxonomy: Tax
                 advance()
 
 
-def _snapshots(client: Client, plan: Plan, entry: Entry, taxonomy: Taxonomy) -> Taken:
+def _snapshots(client: Client, plan: HarvestPlan, entry: Entry, taxonomy: Taxonomy) -> Taken:
     decisions, listing = plan.decisions(entry), entry.listing
     quotes = client.quotes(listing, min(decisions) - PATH, max(decisions))
     category = taxonomy.category(*listing.tags or ("",))
@@ -180,7 +186,7 @@ def _snapshots(client: Client, plan: Plan, entry: Entry, taxonomy: Taxonomy) -> 
 def _freeze(
     home: Workspace,
     name: str,
-    plan: Plan,
+    plan: HarvestPlan,
     spread: float,
     records: list[tuple[Snapshot, Resolution]],
     left_out: Counter[str],
@@ -206,5 +212,5 @@ def _freeze(
     return build_pack(home, name, rows, no_forecasts, Origin(source, left_out, notes))
 
 
-def _period(plan: Plan) -> str:
+def _period(plan: HarvestPlan) -> str:
     return f"{plan.since:%Y-%m-%d} to {plan.until:%Y-%m-%d}"

@@ -24,7 +24,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _UPDATE = re.compile(r"Update (\d{4}-\d\d-\d\d)")
 
 
-class Plan(Model):
+class HarvestPlan(Model):
     venue: str
     since: datetime
     until: datetime

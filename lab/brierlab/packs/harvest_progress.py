@@ -24,7 +24,7 @@ CREATE TABLE IF NOT EXISTS markets (
 """
 
 
-class Progress:
+class HarvestProgress:
     """A market with no ``rank`` was ruled out when it was listed, and is kept to be counted."""
 
     def __init__(self, path: Path) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from brierlab.journal.checkpoint import decode
-from brierlab.journal.paper import Resolved, Seen
+from brierlab.journal.paper import RecordedSnapshot, Resolved
 from brierlab.journal.promotion import lineup, recipe_version, recorded_recipes
 from brierlab.packs.build import pack_from_records
 from brierlab.packs.pack import Pack, PackLike, load_pack
@@ -33,8 +33,8 @@ class Settles:
     """Snapshots that the old pack lacks, and those of its own whose resolution was corrected."""
 
     extends: Pack | None
-    fresh: list[tuple[Seen, Resolution]] = field(default_factory=list)
-    corrected: list[tuple[Seen, Resolution]] = field(default_factory=list)
+    fresh: list[tuple[RecordedSnapshot, Resolution]] = field(default_factory=list)
+    corrected: list[tuple[RecordedSnapshot, Resolution]] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
 
     @property
@@ -103,7 +103,7 @@ def fresh_settles(workspace: Workspace, pack: PackLike | None = None) -> Settles
         )
         if before := old.get((*market, decided_at)):
             if before != (resolution.status, resolution.payout):
-                settles.corrected.append((decode(Seen, entry.data), resolution))
+                settles.corrected.append((decode(RecordedSnapshot, entry.data), resolution))
         elif resolution.resolved_at is None:
             settles.left_out["pending"] += 1
         elif stored["book"] is None:
@@ -111,7 +111,7 @@ def fresh_settles(workspace: Workspace, pack: PackLike | None = None) -> Settles
         elif resolution.resolved_at < decided_at:
             settles.left_out["forecast after it resolved"] += 1
         else:
-            settles.fresh.append((decode(Seen, entry.data), resolution))
+            settles.fresh.append((decode(RecordedSnapshot, entry.data), resolution))
     return settles
 
 
@@ -137,7 +137,9 @@ def _resolutions(workspace: Workspace) -> dict[Market, Resolution]:
     return found
 
 
-def _forecasts(workspace: Workspace, seen: list[Seen]) -> tuple[pd.DataFrame, dict[str, Any]]:
+def _forecasts(
+    workspace: Workspace, seen: list[RecordedSnapshot]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The rollouts as a pack's forecasts, and the recipe behind each forecaster's name.
 
     A name that has meant several recipes goes to the champion's, else to the most used one. The

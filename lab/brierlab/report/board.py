@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
 from brierlab.gates.real_money import Gate
-from brierlab.journal.checkpoint import FoldT, catch_up, decode, derive
+from brierlab.journal.checkpoint import StateT, catch_up, decode, derive
 from brierlab.journal.ledger import Ledger
-from brierlab.journal.log import START, Cursor, Entry, Journal
-from brierlab.journal.paper import Locked, market_key
+from brierlab.journal.log import START, Cursor, Journal, JournalEntry
+from brierlab.journal.paper import PaperForecast, market_key
 from brierlab.journal.promotion import Lineup
 from brierlab.journal.real import RealBook
 from brierlab.journal.state import PaperState
@@ -31,7 +31,7 @@ class Opinion(NamedTuple):
 class Memo:
     """The champion's forecast, the answers that it bought, and their (title, URL) sources."""
 
-    forecast: Locked
+    forecast: PaperForecast
     opinions: tuple[Opinion, ...]
     sources: tuple[tuple[str, str], ...]
     payout: float | None = None
@@ -80,12 +80,12 @@ class Board:
     memos: dict[str, Memo] = field(default_factory=dict)  # markets in play, oldest forecast first
     unlocked: dict[str, Any] = field(default_factory=dict)  # snapshots awaiting their forecast
     mistakes: list[Memo] = field(default_factory=list)
-    blocked: list[Locked] = field(default_factory=list)
+    blocked: list[PaperForecast] = field(default_factory=list)
     turns: list[dict[str, Any]] = field(default_factory=list)
     patterns: list[str] = field(default_factory=list)
     outcomes: int = 0
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         for part in (self.paper, self.gate, self.bets):
             if entry.kind in part.KINDS:
                 part.apply(entry)
@@ -95,7 +95,7 @@ class Board:
             case "snapshot":
                 self.unlocked[_key(data["snapshot"])] = data
             case "forecast":
-                self._note_forecast(decode(Locked, data))
+                self._note_forecast(decode(PaperForecast, data))
             case "resolution" | "correction" if _key(data) in self.markets:
                 self._note_outcome(entry)
             case "research":
@@ -107,7 +107,7 @@ class Board:
                 for key in self.memos.keys() - self.paper.markets.keys():
                     del self.memos[key]
 
-    def _note_forecast(self, own: Locked) -> None:
+    def _note_forecast(self, own: PaperForecast) -> None:
         market = self.markets.setdefault(own.key, Market(own.category, ""))
         market.category, market.event = own.category, f"{own.venue}:{own.event_id}"
         call = Call(own.genome, own.decided_at, own.probability, own.price, own.research_usd)
@@ -129,7 +129,7 @@ class Board:
             tuple((item["title"], item["url"]) for item in evidence),
         )
 
-    def _note_outcome(self, entry: Entry) -> None:
+    def _note_outcome(self, entry: JournalEntry) -> None:
         key, stated = _key(entry.data), entry.data.get("resolved_at")
         market, resolved = self.markets[key], entry.kind == "resolution"
         market.payout = entry.data.get("payout")
@@ -156,7 +156,7 @@ class Lab:
     lineage: list[dict[str, Any]] = field(default_factory=list)
     runs: list[str] = field(default_factory=list)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: JournalEntry) -> None:
         if entry.kind == "run":
             self.runs = [*(run for run in self.runs if run != entry.data["run"]), entry.data["run"]]
             return
@@ -183,7 +183,7 @@ def read_record(workspace: Workspace) -> Record:
     return Record(workspace, _head_start(workspace.journal("live"), Board), Lab(), RealBook())
 
 
-def _head_start(journal: Journal, kind: type[FoldT]) -> FoldT:
+def _head_start(journal: Journal, kind: type[StateT]) -> StateT:
     return derive(journal, kind) if journal.head().seq >= CHECKPOINT_LINES else kind()
 
 

@@ -19,7 +19,7 @@ from brierlab.report.style import (
     RED,
     Chart,
     chart,
-    dollars,
+    dollar_label,
     nothing,
     short,
 )
@@ -68,7 +68,7 @@ def intervals(
             axes.plot(mean, row, "o", color=color)
         _name_rows(axes, labels, label)
         if money:
-            axes.xaxis.set_major_formatter(dollars)
+            axes.xaxis.set_major_formatter(dollar_label)
     return figure
 
 
@@ -106,7 +106,7 @@ def bars(title: str, table: pd.DataFrame, label: str, about: str, *, money: bool
         axes.axvline(0, color=INK, linewidth=0.8)
         _name_rows(axes, table.index, label)
         if money:
-            axes.xaxis.set_major_formatter(dollars)
+            axes.xaxis.set_major_formatter(dollar_label)
         if count > 1:
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=count, borderaxespad=0)
     return figure
@@ -152,7 +152,7 @@ def equity(total: "pd.Series[float]", about: str) -> Chart:
         axes.tick_params(labelbottom=False)
         for own, label in ((axes, "Net after costs"), (under, "Below peak")):
             own.set_ylabel(label)
-            own.yaxis.set_major_formatter(dollars)
+            own.yaxis.set_major_formatter(dollar_label)
     return figure
 
 
@@ -167,7 +167,7 @@ def heat_map(results: pd.DataFrame, across: str, up: str, about: str) -> Chart:
             ticks = range(0, len(values), -(-len(values) // 7))
             axis.set_ticks(ticks, [f"{values[tick]:.3g}" for tick in ticks])
         axes.set(xlabel=_gene(across), ylabel=_gene(up))
-        figure.colorbar(image, label="Net after costs").ax.yaxis.set_major_formatter(dollars)
+        figure.colorbar(image, label="Net after costs").ax.yaxis.set_major_formatter(dollar_label)
     return figure
 
 
@@ -177,7 +177,7 @@ def gene_curve(results: pd.DataFrame, gene: str, about: str) -> Chart:
         axes.axhline(0, color=PALE, linewidth=1)
         axes.plot(best.index, best, ".-", color=BLUE)
         axes.set(xlabel=_gene(gene), ylabel="Net after costs")
-        axes.yaxis.set_major_formatter(dollars)
+        axes.yaxis.set_major_formatter(dollar_label)
     return figure
 
 
@@ -205,7 +205,7 @@ def cost_and_brier(names: Iterable[object], scores: pd.DataFrame, about: str) ->
         axes.set(xlabel="Research cost a snapshot", ylabel="Brier")
         axes.set_xlim(-0.05 * dearest, 1.05 * dearest)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=_ROUND))
-        axes.xaxis.set_major_formatter(dollars)
+        axes.xaxis.set_major_formatter(dollar_label)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -234,14 +234,14 @@ def generations(steps: pd.DataFrame, about: str) -> Chart:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.margins(y=0.1)
         axes.set(xlabel="Proposal", ylabel="Expected gain a snapshot")
-        axes.yaxis.set_major_formatter(dollars)
+        axes.yaxis.set_major_formatter(dollar_label)
         axes.legend(loc="lower right")
     return figure
 
 
 def against_luck(title: str, luck: ArrayLike, actual: float, label: str, about: str) -> Chart:
     with chart(title, about) as (figure, axes):
-        draw_luck(axes, luck, actual, BLUE, f"Actual: {dollars(actual)}")
+        draw_luck(axes, luck, actual, BLUE, f"Actual: {dollar_label(actual)}")
         axes.set_xlabel(label)
     return figure
 
@@ -261,7 +261,7 @@ def draw_luck(axes: Axes, luck: ArrayLike, actual: float, color: str, label: str
     axes.set(ylim=(0, 1.4 * top), yticks=[])
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=_ROUND))
-    axes.xaxis.set_major_formatter(dollars)
+    axes.xaxis.set_major_formatter(dollar_label)
 
 
 def _name_rows(axes: Axes, given: Iterable[object], label: str) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from brierlab.journal.paper import Locked, OfMarket, Settle
+from brierlab.journal.paper import OfMarket, PaperForecast, Settle
 from brierlab.journal.real import Refusal
 from brierlab.report.board import KEPT, Memo, Record
 from brierlab.report.settings import Sale
@@ -84,7 +84,7 @@ class Public:
     def refusals(self) -> list[Refusal]:
         return self._free(self.record.real.recent_refusals)
 
-    def blocked(self) -> list[Locked]:
+    def blocked(self) -> list[PaperForecast]:
         return self._free(self.record.board.blocked)
 
     def memos(self) -> list[Memo]:

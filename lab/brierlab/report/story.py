@@ -12,14 +12,14 @@ from brierlab.replay.engine import Ledger
 from brierlab.replay.kernel import Array
 from brierlab.replay.prepare import prepare_genome
 from brierlab.report.charts import draw_luck, running_net
-from brierlab.report.style import BLUE, GREEN, GREY, PALE, RED, Chart, dollars, nothing, styled
+from brierlab.report.style import BLUE, GREEN, GREY, PALE, RED, Chart, dollar_label, nothing, styled
 from brierlab.stats.luck import gamble
 from brierlab.stats.siblings import hidden_events, regrouped
 
 DRAWS = 10_000
 
 
-class Case(NamedTuple):
+class DemoCase(NamedTuple):
     """``claimed`` is a genome's backtest on opt, and ``verdict`` the verdict on that genome."""
 
     title: str
@@ -27,7 +27,7 @@ class Case(NamedTuple):
     verdict: Verdict
 
 
-def skill_or_luck(cases: Sequence[Case]) -> Chart:
+def skill_or_luck(cases: Sequence[DemoCase]) -> Chart:
     """A row for each case. Of the sealed events, only the total that the verdict gave is shown."""
     with styled():
         figure = Chart(figsize=(9.6, 0.9 + 2.5 * len(cases)), layout="constrained")
@@ -61,7 +61,7 @@ def _claim(axes: Axes, claimed: Backtest) -> None:
     axes.set_title("On the data it was tuned on", color=GREY)
     axes.axhline(0, color=PALE, linewidth=1)
     axes.plot(total.index, total, color=BLUE, linewidth=1.8)
-    axes.yaxis.set_major_formatter(dollars)
+    axes.yaxis.set_major_formatter(dollar_label)
     axes.xaxis.get_offset_text().set_visible(False)
     label = _signed(claimed.score.net_usd)
     axes.text(0.03, 0.85, label, color=BLUE, fontsize=13, weight="bold", transform=axes.transAxes)
@@ -81,4 +81,4 @@ def _test(axes: Axes, claimed: Backtest, verdict: Verdict) -> None:
 
 
 def _signed(amount: float) -> str:
-    return "+" * (amount > 0) + dollars(amount)
+    return "+" * (amount > 0) + dollar_label(amount)

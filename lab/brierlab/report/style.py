@@ -100,7 +100,7 @@ def short(name: object, most: int = 28) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def dollars(value: float, _position: object = None) -> str:
+def dollar_label(value: float, _position: object = None) -> str:
     size = round(abs(float(value)), 9)
     places = 0 if size >= 100 or size.is_integer() else 2 if size >= 0.1 else 6
     digits = f"{size:,.{places}f}"

@@ -16,7 +16,7 @@ from brierlab.research.ask import open_researcher
 from brierlab.research.batches import BATCH_DISCOUNT
 from brierlab.research.budget import OVERRUN
 from brierlab.research.calls import OverBudget
-from brierlab.research.estimate import Estimate
+from brierlab.research.estimate import CostEstimate
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally
 from brierlab.research.lookup import (
@@ -28,7 +28,7 @@ from brierlab.research.lookup import (
     resolve_recipe,
 )
 from brierlab.research.rollouts import Sample
-from brierlab.research.settings import load_settings
+from brierlab.research.settings import research_settings
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
@@ -48,7 +48,7 @@ class RolloutJob(Result):
     snapshots: int
     max_usd: float | None
     tally: Tally
-    left: Estimate
+    left: CostEstimate
     provenance: dict[str, int]
     warnings: tuple[str, ...]
 
@@ -197,7 +197,7 @@ def _identify(
         return forecaster, resolve_recipe(workspace, forecaster, recipe), None
     function = forecaster if isinstance(forecaster, Function) else Function(forecaster)
     name = name or getattr(function.call, "__name__", "<unnamed>")
-    if name.startswith("<") or name in {*pack.forecasters, *load_settings(workspace).names}:
+    if name.startswith("<") or name in {*pack.forecasters, *research_settings(workspace).names}:
         raise InputError(f"The function needs a name of its own, not {name!r}. Pass name=...")
     return check_name(name, "forecaster"), function.recipe(name), function
 

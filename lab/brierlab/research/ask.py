@@ -14,12 +14,11 @@ from brierlab.display import usd
 from brierlab.research.batches import Batches, in_waves
 from brierlab.research.budget import Budget
 from brierlab.research.cache import Cache, cache_path
-from brierlab.research.calls import Halted, Misconfigured, Reply, Request, Unanswered
-from brierlab.research.desk import Desk
-from brierlab.research.forecaster import Forecaster, OnEvent
+from brierlab.research.caller import Caller
+from brierlab.research.calls import Halted, Misconfigured, ModelReply, ModelRequest, Unanswered
+from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally, work_through
-from brierlab.research.library import Library
 from brierlab.research.lookup import (
     bound_function,
     cached_replies,
@@ -29,7 +28,8 @@ from brierlab.research.lookup import (
 )
 from brierlab.research.prompts import prompt_texts
 from brierlab.research.rollouts import Rollout
-from brierlab.research.settings import load_settings
+from brierlab.research.runner import OnEvent, RecipeRunner
+from brierlab.research.settings import research_settings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -55,13 +55,13 @@ class Researcher:
         on_event: OnEvent | None,
         clock: Callable[[], datetime],
     ) -> None:
-        self.workspace, self.settings = workspace, load_settings(workspace)
+        self.workspace, self.settings = workspace, research_settings(workspace)
         self.budget = Budget(max_usd)
         self.problems: Counter[str] = Counter()
         self._functions, self._on_event = functions, on_event
         self._cache = Cache(cache_path(workspace))
-        self._desk = Desk(self.settings, self._cache, self.budget, clock)
-        self._library = Library(workspace, self.settings.evidence, self._cache, clock)
+        self._caller = Caller(self.settings, self._cache, self.budget, clock)
+        self._evidence = EvidenceSearch(workspace, self.settings.evidence, self._cache, clock)
 
     def __enter__(self) -> Self:
         return self
@@ -97,19 +97,19 @@ class Researcher:
 
         The budget goes to the first snapshots first.
         """
-        forecaster = self._forecaster(name, genome.recipes.get(name))
-        rollouts = [forecaster.cached(snapshot) for snapshot in snapshots]
+        runner = self._runner(name, genome.recipes.get(name))
+        rollouts = [runner.cached(snapshot) for snapshot in snapshots]
         missing = [place for place, rollout in enumerate(rollouts) if rollout is None]
 
         def work(place: int) -> bool:
-            outcome, _ = forecaster.roll_out(snapshots[place], live)
+            outcome, _ = runner.roll_out(snapshots[place], live)
             if isinstance(outcome, Rollout):
                 rollouts[place] = outcome
             else:
                 self.problems[str(outcome)] += 1
             return not isinstance(outcome, Halted)
 
-        self._work(forecaster, missing, work, len(missing))
+        self._work(runner, missing, work, len(missing))
         return rollouts
 
     def fill(
@@ -126,8 +126,8 @@ class Researcher:
 
         Read the answers with `cached_replies`. A missing key or a wrong model is an InputError.
         """
-        forecaster = self._forecaster(name, recipe, pack.forecasters)
-        recipe, rows = forecaster.recipe, np.asarray(rows, np.int64)
+        runner = self._runner(name, recipe, pack.forecasters)
+        recipe, rows = runner.recipe, np.asarray(rows, np.int64)
         on_api = recipe.backend == "api" and recipe.stage != "function"
         if batch and not on_api:
             raise InputError(f'{name!r} cannot run in batches, which need backend = "api".')
@@ -142,17 +142,17 @@ class Researcher:
             return tally.halted is None
 
         try:
-            batches = Batches(self._desk)
+            batches = Batches(self._caller)
             if on_api and len(missing):
                 batches.collect(wait=batch)
             if batch:
-                in_waves(forecaster, batches, list(pack.snapshots(missing)), count)
+                in_waves(runner, batches, list(pack.snapshots(missing)), count)
             else:
                 snapshots = pack.snapshots(missing)
                 self._work(
-                    forecaster,
+                    runner,
                     snapshots,
-                    lambda s: count(*forecaster.roll_out(s, live=False)),
+                    lambda s: count(*runner.roll_out(s, live=False)),
                     len(missing),
                 )
         except Unanswered as problem:
@@ -173,10 +173,10 @@ class Researcher:
         schema: dict[str, Any] | None = None,
         max_tokens: int | None = None,
         salt: str = "",
-    ) -> Reply:
+    ) -> ModelReply:
         """One cached call with a recipe's model, backend and effort. Raises `Unanswered`.
 
-        With a JSON ``schema``, `Reply.fields` is the object, which the caller must validate.
+        With a JSON ``schema``, `ModelReply.fields` is the object, which the caller must validate.
         A new ``salt`` buys a new reply to the same words.
         """
         like = resolve_recipe(self.workspace, recipe) if isinstance(recipe, str) else recipe
@@ -185,17 +185,19 @@ class Researcher:
         if schema and like.backend == "local":  # llama.cpp ignores the request's own schema
             system += f"\n\nReply with one JSON object of this schema: {json.dumps(schema)}"
         limit = max_tokens or like.max_tokens
-        return self._desk.call(
-            Request(like.model, system, user, limit, like.backend, like.effort, schema, salt=salt)
+        return self._caller.call(
+            ModelRequest(
+                like.model, system, user, limit, like.backend, like.effort, schema, salt=salt
+            )
         )
 
     def _work(
-        self, forecaster: Forecaster, items: Iterable[Any], work: Callable[[Any], bool], count: int
+        self, runner: RecipeRunner, items: Iterable[Any], work: Callable[[Any], bool], count: int
     ) -> None:
         # Spare workers have the next request ready. A user's function need not be thread-safe.
         workers = self.settings.concurrency + self.settings.concurrency // 4
-        workers = 1 if forecaster.function else max(min(workers, count), 1)
-        work_through(items, work, workers, self._desk.interrupted)
+        workers = 1 if runner.function else max(min(workers, count), 1)
+        work_through(items, work, workers, self._caller.interrupted)
 
     def _recipe(self, name: str, pinned: Recipe | None) -> Recipe | None:
         if pinned is None and name in self._functions:
@@ -207,9 +209,7 @@ class Researcher:
         function = self._functions.get(name) or bound_function(self.workspace, self.settings, name)
         return function if function and function.recipe(name).prompts == recipe.prompts else None
 
-    def _forecaster(
-        self, name: str, pinned: Recipe | None, others: Iterable[str] = ()
-    ) -> Forecaster:
+    def _runner(self, name: str, pinned: Recipe | None, others: Iterable[str] = ()) -> RecipeRunner:
         recipe = resolve_recipe(self.workspace, name, self._recipe(name, pinned), others)
         function = None
         if recipe.stage == "function":
@@ -222,9 +222,17 @@ class Researcher:
                 "REPLACE INTO functions VALUES (?, ?)", recipe.model, recipe.prompts["source"]
             )
         texts, cutoff = prompt_texts(self.workspace, recipe), cutoff_of(self.workspace, recipe)
-        desk = self._desk
-        return Forecaster(
-            name, recipe, texts, function, cutoff, desk, self._library, desk.call, self._on_event
+        caller = self._caller
+        return RecipeRunner(
+            name,
+            recipe,
+            texts,
+            function,
+            cutoff,
+            caller,
+            self._evidence,
+            caller.call,
+            self._on_event,
         )
 
 
@@ -238,7 +246,7 @@ def open_researcher(
 ) -> Researcher:
     """``on_event`` hears each research round and council turn, as a dict, from worker threads.
 
-    Its keys are ``venue``, ``market_id``, ``forecaster``, ``step`` and ``text``.
+    Its keys are ``venue``, ``market_id``, ``runner``, ``step`` and ``text``.
     """
     given = {n: f if isinstance(f, Function) else Function(f) for n, f in (functions or {}).items()}
     return Researcher(open_workspace(workspace), max_usd, given, on_event, clock)

@@ -15,10 +15,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from brierlab.research.cache import BATCH
-from brierlab.research.calls import Halted, Queued, Reply, Request, Unanswered
-from brierlab.research.desk import Desk
-from brierlab.research.forecaster import Forecaster
+from brierlab.research.caller import Caller
+from brierlab.research.calls import Halted, ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.rollouts import Rollout
+from brierlab.research.runner import RecipeRunner
 from brierlab_strategy.records import Snapshot
 
 if TYPE_CHECKING:
@@ -36,25 +36,25 @@ FAILED_POLLS = 8
 class Batches:
     """`call` queues what is not cached, and `flush` sends the queue and waits for its replies."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk, self._cache = desk, desk.cache
-        self._queue: dict[str, tuple[Request, float]] = {}
+    def __init__(self, caller: Caller) -> None:
+        self._caller, self._cache = caller, caller.cache
+        self._queue: dict[str, tuple[ModelRequest, float]] = {}
         self._queued_bytes = 0
         self._failed: dict[str, str] = {}
 
-    def call(self, request: Request) -> Reply:
+    def call(self, request: ModelRequest) -> ModelReply:
         key = request.key
         if key in self._failed:
             raise Unanswered(self._failed[key])
         found = self._cache.claim(key)
-        if isinstance(found, Reply):
+        if isinstance(found, ModelReply):
             return found
         if found is None:
             try:
                 if len(self._queue) >= MAX_REQUESTS or self._queued_bytes >= MAX_BYTES:
                     raise Halted("the batch is full")
-                worst_usd = BATCH_DISCOUNT * self._desk.tariff.worst_usd(request)
-                self._desk.budget.reserve(worst_usd, wait=False)
+                worst_usd = BATCH_DISCOUNT * self._caller.tariff.worst_usd(request)
+                self._caller.budget.reserve(worst_usd, wait=False)
             except Unanswered:
                 self._cache.release(key)
                 raise
@@ -77,7 +77,7 @@ class Batches:
                 self._cache.release(key)
                 reply = self._cache.reply(key)
                 cost_usd = BATCH_DISCOUNT * reply.cost_usd if reply else 0.0
-                self._desk.budget.settle(worst_usd, cost_usd, bool(open_still) and not reply)
+                self._caller.budget.settle(worst_usd, cost_usd, bool(open_still) and not reply)
                 if reply is None:
                     self._failed.setdefault(key, "the Message Batch gave no result")
         return True
@@ -101,7 +101,7 @@ class Batches:
             time.sleep(pause)
             pause = min(pause * 2, LONGEST_POLL_SECONDS)
 
-    def _submit(self, name: str, requests: dict[str, Request]) -> None:
+    def _submit(self, name: str, requests: dict[str, ModelRequest]) -> None:
         service, cache = self._service(), self._cache
         from brierlab.research.backends.sdk import parameters, translated_errors
 
@@ -144,8 +144,8 @@ class Batches:
                         continue
                     if entry.result.type == "succeeded":
                         message = entry.result.message.to_dict(warnings=False)
-                        reply = read_message(message, "api", model, self._desk.tariff)
-                        self._desk.keep(entry.custom_id, reply)
+                        reply = read_message(message, "api", model, self._caller.tariff)
+                        self._caller.keep(entry.custom_id, reply)
                     else:
                         self._failed[entry.custom_id] = f"{entry.result.type} in its Message Batch"
         self._close(name)
@@ -178,22 +178,22 @@ class Batches:
             self._cache.run("UPDATE batches SET collected = 1 WHERE name = ?", name)
 
     def _service(self) -> "Service":
-        return cast("Service", cast(Any, self._desk.backend("api")).client.messages.batches)
+        return cast("Service", cast(Any, self._caller.backend("api")).client.messages.batches)
 
 
 def in_waves(
-    forecaster: Forecaster,
+    runner: RecipeRunner,
     batches: Batches,
     waiting: list[Snapshot],
     count: Callable[[Rollout | Unanswered, bool], bool],
 ) -> None:
     """Run every rollout as far as the cache takes it, send what they ask for next, and repeat."""
-    forecaster = replace(forecaster, call=batches.call, on_event=None)
+    runner = replace(runner, call=batches.call, on_event=None)
     while waiting:
         unfinished, halted = [], None
         for snapshot in waiting:
             if halted is None:
-                outcome, paid = forecaster.roll_out(snapshot, live=False)
+                outcome, paid = runner.roll_out(snapshot, live=False)
                 if not isinstance(outcome, Halted | Queued):
                     count(outcome, paid)
                     continue

@@ -95,7 +95,7 @@ def subject_key(recipe: Recipe, snapshot: Snapshot) -> str:
     return digest([identity(snapshot), seen])[:32]
 
 
-def market_key(snapshot: Snapshot) -> str:
+def wording_key(snapshot: Snapshot) -> str:
     """What stays the same between a live scan and the fresh book that is decided on."""
     words = [snapshot.question, snapshot.rules, snapshot.labels]
     return digest([snapshot.venue, snapshot.market_id, words])[:32]

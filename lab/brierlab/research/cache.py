@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from brierlab.research.calls import Reply
+from brierlab.research.calls import ModelReply
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import check_format
@@ -109,11 +109,11 @@ class Cache:
                 self._db.execute("BEGIN IMMEDIATE")
                 yield
 
-    def reply(self, key: str) -> Reply | None:
+    def reply(self, key: str) -> ModelReply | None:
         stored = self.value("SELECT reply FROM calls WHERE key = ?", key)
-        return None if stored is None else Reply(**json.loads(stored))
+        return None if stored is None else ModelReply(**json.loads(stored))
 
-    def claim(self, key: str) -> Reply | str | None:
+    def claim(self, key: str) -> ModelReply | str | None:
         """The call's reply if it has one, else who is paying for it, or None if we now are."""
         with self.transaction():
             if reply := self.reply(key):
@@ -131,7 +131,7 @@ class Cache:
     def release(self, key: str) -> None:
         self.run("DELETE FROM claims WHERE key = ? AND owner = ?", key, self.owner)
 
-    def keep(self, key: str, reply: Reply) -> None:
+    def keep(self, key: str, reply: ModelReply) -> None:
         with self.transaction():
             self.add("calls", [(key, json.dumps(vars(reply)))])
             self.run("DELETE FROM claims WHERE key = ?", key)

@@ -11,7 +11,7 @@ from brierlab_strategy.schema import digest
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """One call. ``salt`` is never sent: it tells apart calls that must not share a reply."""
 
     model: str
@@ -35,7 +35,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     """What came back and was paid for, usable or not. ``input_tokens`` includes cached ones.
 
     ``found`` holds web search results, each with ``url``, ``title`` and ``text``.
@@ -50,7 +50,7 @@ class Reply:
     received_at: float = 0.0
 
     @classmethod
-    def of_fields(cls, fields: dict[str, Any], cost_usd: float) -> "Reply":
+    def of_fields(cls, fields: dict[str, Any], cost_usd: float) -> "ModelReply":
         return cls(json.dumps(fields, default=repr), cost_usd=cost_usd)
 
     @property
@@ -73,7 +73,7 @@ class Reply:
 
 
 class ModelBackend(Protocol):
-    def send(self, request: Request) -> Reply:
+    def send(self, request: ModelRequest) -> ModelReply:
         """Make one attempt. Raises `Unanswered` if no reply came."""
 
 

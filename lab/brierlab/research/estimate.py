@@ -11,7 +11,7 @@ from brierlab.research.briefs import as_known, evidence_brief, market_brief
 from brierlab.research.calls import Misconfigured
 from brierlab.research.functions import Function
 from brierlab.research.prompts import prompt_texts
-from brierlab.research.settings import Settings
+from brierlab.research.settings import ResearchSettings
 from brierlab.research.tariff import Tariff
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
@@ -31,7 +31,7 @@ SCHEMA_BYTES = 400
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
     """``worst_usd`` is about what the job would cost if every reply ran to its token limit."""
 
     rollouts: int
@@ -42,16 +42,16 @@ class Estimate:
 
 def estimate(
     workspace: Workspace,
-    settings: Settings,
+    settings: ResearchSettings,
     pack: "Pack",
     recipe: Recipe,
     rows: NDArray[Any],
     paid_usd: NDArray[Any],
     function: Function | None,
-) -> Estimate:
+) -> CostEstimate:
     """Prices a spread of ``rows``; by what the recipe's rollouts have cost, once it has a few."""
     if not len(rows):
-        return Estimate(0, 0, 0.0, 0.0)
+        return CostEstimate(0, 0, 0.0, 0.0)
     if recipe.stage == "function":
         expected = worst = function.max_cost_usd if function else 0.0
     else:
@@ -68,7 +68,7 @@ def estimate(
         expected = max(expected, float(paid_usd.mean()))
     count = len(rows)
     calls = count * recipe.samples * len(_calls(recipe))
-    return Estimate(count, calls, count * expected, count * max(worst, expected))
+    return CostEstimate(count, calls, count * expected, count * max(worst, expected))
 
 
 def rollout_usd(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from brierlab.research.calls import Reply, Unanswered
+from brierlab.research.calls import ModelReply, Unanswered
 from brierlab.research.settings import FunctionSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
@@ -35,7 +35,7 @@ class Function:
         source = digest([_fingerprint(self.call), self.max_cost_usd, self.version])
         return Recipe(stage="function", model=name, prompts={"source": source})
 
-    def reply(self, snapshot: Snapshot) -> Reply:
+    def reply(self, snapshot: Snapshot) -> ModelReply:
         try:
             result = self.call(snapshot)
         except Unanswered:  # it knows whether it paid, and whether to go on
@@ -50,7 +50,7 @@ class Function:
         if isinstance(number, Real) and not isinstance(number, bool):
             number = float(number)
         fields = {"probability": number, "closer_look": bool(answer.closer_look)}
-        return Reply.of_fields(fields, float(answer.cost_usd))
+        return ModelReply.of_fields(fields, float(answer.cost_usd))
 
 
 def import_function(workspace: Workspace, settings: FunctionSettings) -> Function:

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from brierlab.research.briefs import evidence_brief, identity, market_brief
-from brierlab.research.calls import Reply, Request, Unanswered
-from brierlab.research.rollouts import Sample, Step
+from brierlab.research.calls import ModelReply, ModelRequest, Unanswered
+from brierlab.research.rollouts import Sample, TraceStep
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Evidence, Snapshot
 
@@ -16,7 +16,7 @@ WEB_SEARCHES = 2
 MAX_WEB_RESULTS = 10
 
 
-class Turn(NamedTuple):
+class PlannedCall(NamedTuple):
     """A call to make: its name in the trace, the prompts that instruct it, and its own data."""
 
     name: str
@@ -36,11 +36,11 @@ class Inquiry:
     sample: int
     live: bool
     may_search_web: bool
-    call: Callable[[Request], Reply]
+    call: Callable[[ModelRequest], ModelReply]
     search: Callable[[str, str], list[Evidence]]
     announce: Callable[[str, str], None]
     evidence: list[Evidence] = field(default_factory=list)
-    calls: list[tuple[str, Request, Reply]] = field(default_factory=list)
+    calls: list[tuple[str, ModelRequest, ModelReply]] = field(default_factory=list)
 
     def gather(self, query: str | None = None) -> None:
         """Add evidence: at first the snapshot's own and a search for its question."""
@@ -62,16 +62,18 @@ class Inquiry:
                     raise
                 self.announce(f"{source} search", f"Left out: {problem}.")
 
-    def ask(self, turn: Turn) -> Reply:
+    def ask(self, turn: PlannedCall) -> ModelReply:
         return self.ask_together([turn])[0]
 
     def ask_together(
-        self, turns: Sequence[Turn], heard: Callable[[Turn, Reply], None] | None = None
-    ) -> list[Reply]:
+        self,
+        turns: Sequence[PlannedCall],
+        heard: Callable[[PlannedCall, ModelReply], None] | None = None,
+    ) -> list[ModelReply]:
         """Every turn is tried, even if another goes unanswered. ``heard(turn, reply)`` at once."""
         requests = [self._request(turn) for turn in turns]
 
-        def take(turn: Turn, request: Request) -> Reply:
+        def take(turn: PlannedCall, request: ModelRequest) -> ModelReply:
             reply = self.call(request)
             if heard:
                 heard(turn, reply)
@@ -86,17 +88,17 @@ class Inquiry:
         self.calls += zip((turn.name for turn in turns), requests, replies, strict=True)
         return replies
 
-    def conclude(self, reply: Reply, memo: str) -> Sample:
+    def conclude(self, reply: ModelReply, memo: str) -> Sample:
         """The sample whose number is in ``reply``, charged for every call that led to it."""
         calls = [(name, request.user, answer) for name, request, answer in self.calls]
         return sample_of(reply, memo, calls, self.evidence)
 
-    def _request(self, turn: Turn) -> Request:
+    def _request(self, turn: PlannedCall) -> ModelRequest:
         recipe = self.recipe
         data = market_brief(self.snapshot, recipe.show_price)
         if recipe.reads_evidence:
             data += evidence_brief(self.evidence, turn.comments)
-        return Request(
+        return ModelRequest(
             recipe.model, self._system(turn.prompts), data + turn.data, recipe.max_tokens,
             recipe.backend, recipe.effort, turn.schema,
             salt=f"{identity(self.snapshot)}:{self.sample}:{turn.name}",
@@ -107,7 +109,7 @@ class Inquiry:
 
     def _search_web(self) -> list[Evidence]:
         recipe = self.recipe
-        request = Request(
+        request = ModelRequest(
             recipe.model, self._system(["search"]), market_brief(self.snapshot, False),
             recipe.max_tokens, effort=recipe.effort, web_searches=WEB_SEARCHES,
             salt=f"{identity(self.snapshot)}:{self.sample}",
@@ -123,16 +125,16 @@ class Inquiry:
         self.evidence += [item for item in found if (item.url, item.title, item.text) not in seen]
 
 
-def probability_in(reply: Reply) -> float | None:
+def probability_in(reply: ModelReply) -> float | None:
     """Only a number from 0 to 1 in a finished reply counts. Nothing is clipped or guessed."""
     number: Any = reply.fields().get("probability")
     return float(number) if type(number) in (int, float) and 0 <= number <= 1 else None
 
 
 def sample_of(
-    reply: Reply,
+    reply: ModelReply,
     memo: str,
-    calls: Sequence[tuple[str, str, Reply]],
+    calls: Sequence[tuple[str, str, ModelReply]],
     evidence: Sequence[Evidence] = (),
 ) -> Sample:
     probability, replies = probability_in(reply), [answer for _, _, answer in calls]
@@ -147,6 +149,6 @@ def sample_of(
         sum(answer.output_tokens for answer in replies),
         datetime.fromtimestamp(max(answer.received_at for answer in replies), UTC),
         memo,
-        tuple(Step(name, sent, r.text, r.stop_reason, r.cost_usd) for name, sent, r in calls),
+        tuple(TraceStep(name, sent, r.text, r.stop_reason, r.cost_usd) for name, sent, r in calls),
         tuple(evidence),
     )

@@ -11,12 +11,12 @@ from brierlab.packs.replies import REPLY, Replies, no_replies
 from brierlab.research.briefs import recipe_key
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.cutoffs import Cutoff, load_cutoffs
-from brierlab.research.estimate import Estimate, estimate
+from brierlab.research.estimate import CostEstimate, estimate
 from brierlab.research.functions import Function, import_function
 from brierlab.research.matching import match_rows
 from brierlab.research.prompts import pin_prompts
 from brierlab.research.rollouts import Rollout, assemble, provenance_codes, stored_samples
-from brierlab.research.settings import FunctionSettings, Settings, load_settings
+from brierlab.research.settings import FunctionSettings, ResearchSettings, research_settings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from brierlab.packs.pack import Pack
 
 
-def bound_function(workspace: Workspace, settings: Settings, name: str) -> Function | None:
+def bound_function(workspace: Workspace, settings: ResearchSettings, name: str) -> Function | None:
     """The function that config gives this name, if it does."""
     target = settings.bindings.get(name, name)
     if target in settings.functions:
@@ -41,7 +41,7 @@ def bound_function(workspace: Workspace, settings: Settings, name: str) -> Funct
 
 def find_recipe(workspace: Workspace, name: str) -> Recipe | None:
     """The pinned recipe that config gives this name, or that of a function rolled out under it."""
-    settings = load_settings(workspace)
+    settings = research_settings(workspace)
     target = settings.bindings.get(name, name)
     if target in settings.recipes:
         return pin_prompts(workspace, settings.recipes[target])
@@ -62,7 +62,7 @@ def resolve_recipe(
     """``recipe`` with its prompts pinned, else the one that ``name`` stands for."""
     found = find_recipe(workspace, name) if recipe is None else pin_prompts(workspace, recipe)
     if found is None:
-        known = sorted({*others, *load_settings(workspace).names, *_functions_run(workspace)})
+        known = sorted({*others, *research_settings(workspace).names, *_functions_run(workspace)})
         raise InputError(
             f"No forecaster {name!r}.{did_you_mean(name, known)} The known ones are "
             f"{', '.join(known)}. Add your own in config/research.toml."
@@ -136,10 +136,10 @@ def price_rows(
     recipe: Recipe | None,
     rows: ArrayLike,
     function: Function | None = None,
-) -> Estimate:
+) -> CostEstimate:
     """What it would cost to fill those of ``rows`` that are not cached."""
     recipe = resolve_recipe(workspace, name, recipe, pack.forecasters)
-    settings, rows = load_settings(workspace), np.asarray(rows, np.int64)
+    settings, rows = research_settings(workspace), np.asarray(rows, np.int64)
     if recipe.stage == "function":
         function = function or bound_function(workspace, settings, recipe.model)
     replies = cached_replies(workspace, pack, name, recipe)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from brierlab.research.briefs import market_key, recipe_key, subject_key, view
+from brierlab.research.briefs import recipe_key, subject_key, view, wording_key
 from brierlab.research.cache import Cache
 from brierlab_strategy.recipe import Recipe
 
@@ -57,7 +57,7 @@ def match_rows(cache: Cache, pack: "Pack", recipe: Recipe) -> pd.DataFrame:
 def _row_keys(cache: Cache, pack: "Pack", recipe: Recipe) -> NDArray[Any]:
     def build() -> bytes:
         keys = [
-            (subject_key(recipe, snapshot), market_key(snapshot), snapshot.decided_at.timestamp())
+            (subject_key(recipe, snapshot), wording_key(snapshot), snapshot.decided_at.timestamp())
             for snapshot in pack.snapshots(np.arange(pack.size))
         ]
         return np.array(keys, _KEYS).tobytes()

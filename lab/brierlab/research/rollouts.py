@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from brierlab.evidence.frozen import from_stored, to_stored
 from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, SEALED, UNVERIFIED
-from brierlab.research.briefs import market_key, recipe_key, subject_key
+from brierlab.research.briefs import recipe_key, subject_key, wording_key
 from brierlab.research.cache import Cache
 from brierlab.research.cutoffs import Cutoff
 from brierlab_strategy.recipe import Recipe
@@ -20,7 +20,7 @@ from brierlab_strategy.records import Answer, Evidence, Provenance, Snapshot
 
 
 @dataclass(frozen=True)
-class Step:
+class TraceStep:
     """One call: its data (the instructions are the recipe's pinned prompts) and the raw reply."""
 
     name: str
@@ -41,7 +41,7 @@ class Sample:
     output_tokens: int
     recorded_at: datetime
     memo: str = ""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[TraceStep, ...] = ()
     evidence: tuple[Evidence, ...] = ()
 
     @property
@@ -89,7 +89,7 @@ class Rollout:
         return min(self.samples, key=lambda sample: sample.probability is None).memo
 
     @property
-    def trace(self) -> tuple[Step, ...]:
+    def trace(self) -> tuple[TraceStep, ...]:
         return tuple(step for sample in self.samples for step in sample.steps)
 
     @property
@@ -133,7 +133,7 @@ def sample_row(
     }
     return (
         recipe_key(recipe), subject_key(recipe, snapshot), number,
-        market_key(snapshot) if live else None, snapshot.decided_at.timestamp(),
+        wording_key(snapshot) if live else None, snapshot.decided_at.timestamp(),
         sample.recorded_at.timestamp(), sample.evidence_at, sample.probability,
         sample.closer_look, sample.cost_usd, sample.input_tokens, sample.output_tokens,
         name, recipe.model, snapshot.venue, snapshot.market_id, json.dumps(trace),
@@ -153,7 +153,7 @@ def stored_samples(cache: Cache, recipe: Recipe, subject: str) -> dict[int, Samp
         samples[number] = Sample(
             probability, bool(closer_look), cost_usd, tokens_in, tokens_out,
             datetime.fromtimestamp(at, UTC), trace["memo"],
-            tuple(Step(**step) for step in trace["steps"]),
+            tuple(TraceStep(**step) for step in trace["steps"]),
             tuple(from_stored(item) for item in trace["evidence"]),
         )  # fmt: skip
     return samples

@@ -34,7 +34,7 @@ class EvidenceSettings(Model):
     gdelt_interval_seconds: float = Field(5.0, ge=0)
 
 
-class Settings(Model):
+class ResearchSettings(Model):
     concurrency: int = Field(8, ge=1, le=256)
     timeout_seconds: float = Field(300.0, gt=0)
     attempts: int = Field(4, ge=1, le=10)
@@ -52,5 +52,5 @@ class Settings(Model):
         return {*self.recipes, *self.bindings, *self.functions}
 
 
-def load_settings(workspace: Workspace) -> Settings:
-    return workspace.config("research", Settings)
+def research_settings(workspace: Workspace) -> ResearchSettings:
+    return workspace.config("research", ResearchSettings)

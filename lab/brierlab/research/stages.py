@@ -6,8 +6,8 @@ from typing import Any
 
 from brierlab.evidence.frozen import storable_text
 from brierlab.research.briefs import section
-from brierlab.research.calls import Reply
-from brierlab.research.inquiry import Inquiry, Turn, probability_in
+from brierlab.research.calls import ModelReply
+from brierlab.research.inquiry import Inquiry, PlannedCall, probability_in
 from brierlab.research.rollouts import Sample
 from brierlab_strategy.recipe import PERSONAS
 from brierlab_strategy.records import Evidence
@@ -51,7 +51,7 @@ def quick(inquiry: Inquiry) -> Sample:
     stage = inquiry.recipe.stage
     if inquiry.recipe.reads_evidence:
         inquiry.gather()
-    reply = inquiry.ask(Turn(stage, (stage,), QUICK))
+    reply = inquiry.ask(PlannedCall(stage, (stage,), QUICK))
     return inquiry.conclude(reply, _words(reply, "reason"))
 
 
@@ -61,14 +61,18 @@ def deep(inquiry: Inquiry) -> Sample:
     query = None
     for number in range(1, inquiry.recipe.rounds + 1):
         inquiry.gather(query)
-        turn = Turn(f"round {number}", ("research",), FINDINGS, section("findings", findings))
+        turn = PlannedCall(
+            f"round {number}", ("research",), FINDINGS, section("findings", findings)
+        )
         reply = inquiry.ask(turn)
         new = [text for text in _texts(reply, "findings") if not states_probability(text)]
         inquiry.announce(turn.name, " ".join(new))
         findings += new
         query = _words(reply, "next_query")
     data = section("findings", findings)
-    reply = inquiry.ask(Turn("decision", ("decision", "playbook"), DECISION, data, comments=True))
+    reply = inquiry.ask(
+        PlannedCall("decision", ("decision", "playbook"), DECISION, data, comments=True)
+    )
     parts = {"For": "evidence_for", "Against": "evidence_against", "Risk": "resolution_risk"}
     memo = "\n".join(f"{k}: {text}" for k, name in parts.items() if (text := _words(reply, name)))
     inquiry.announce("decision", memo)
@@ -79,7 +83,7 @@ def council(inquiry: Inquiry) -> Sample:
     """Four personas at once, then a critic who weighs those that gave a usable opinion."""
     inquiry.gather()
     replies = inquiry.ask_together(
-        [Turn(name, (name,), OPINION, comments=True) for name in PERSONAS],
+        [PlannedCall(name, (name,), OPINION, comments=True) for name in PERSONAS],
         heard=lambda turn, reply: inquiry.announce(turn.name, _words(reply, "argument")),
     )
     opinions = [
@@ -90,7 +94,7 @@ def council(inquiry: Inquiry) -> Sample:
     if not opinions:
         return inquiry.conclude(replies[0], "")
     data = section("council", opinions)
-    reply = inquiry.ask(Turn("critic", ("critic", "playbook"), MEMO, data, comments=True))
+    reply = inquiry.ask(PlannedCall("critic", ("critic", "playbook"), MEMO, data, comments=True))
     memo = checked_memo(_words(reply, "memo"), reply.fields().get("citations"), inquiry.evidence)
     inquiry.announce("critic", memo)
     return inquiry.conclude(reply, memo)
@@ -131,12 +135,12 @@ def _plain(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.casefold()))
 
 
-def _texts(reply: Reply, name: str) -> list[str]:
+def _texts(reply: ModelReply, name: str) -> list[str]:
     """A reply's words are optional, and may come as one string or a list."""
     value = reply.fields().get(name)
     values = value if isinstance(value, list) else [value]
     return [storable_text(text) for text in values if isinstance(text, str)]
 
 
-def _words(reply: Reply, name: str) -> str:
+def _words(reply: ModelReply, name: str) -> str:
     return " ".join(_texts(reply, name))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from brierlab.research.calls import Misconfigured, Request
+from brierlab.research.calls import Misconfigured, ModelRequest
 from brierlab.research.prices import token_cost_usd
-from brierlab.research.settings import Settings
+from brierlab.research.settings import ResearchSettings
 from brierlab_strategy.recipe import Backend
 
 WEB_SEARCH_USD = 0.01
@@ -18,7 +18,7 @@ HEADLESS_TURNS = 3
 
 @dataclass(frozen=True)
 class Tariff:
-    settings: Settings
+    settings: ResearchSettings
 
     def cost_usd(
         self, backend: Backend, model: str, input_tokens: int, output_tokens: int, **cached: int
@@ -37,7 +37,7 @@ class Tariff:
             )
         return cost
 
-    def worst_usd(self, request: Request) -> float:
+    def worst_usd(self, request: ModelRequest) -> float:
         return self.worst_of_size(
             request.backend, request.model, request.size, request.max_tokens, request.web_searches
         )

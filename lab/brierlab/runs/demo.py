@@ -14,7 +14,7 @@ from brierlab.packs.pack import Pack
 from brierlab.progress import progress_bar
 from brierlab.replay.backtest import backtest
 from brierlab.replay.sweep import sweep
-from brierlab.report.story import Case, skill_or_luck
+from brierlab.report.story import DemoCase, skill_or_luck
 from brierlab.report.style import Chart
 from brierlab.runs.run import Run
 from brierlab.search.optimize import optimize
@@ -32,8 +32,8 @@ THRESHOLDS = (0.02, 0.08, 0.14, 0.2, 0.26, 1.0)
 class Demo(Result):
     """``skill`` is the pack with an edge, tuned by ``run``; ``luck``, the best of ``swept``."""
 
-    skill: Case
-    luck: Case
+    skill: DemoCase
+    luck: DemoCase
     run: Run
     swept: int
     figure: Path
@@ -87,11 +87,11 @@ def demo(*, workspace: WorkspaceLike = None) -> Demo:
     run = optimize(edged, start="market", workspace=workspace)
     with progress_bar("Sweeping and judging", None):
         claimed = backtest(run.champion, edged, "opt", workspace=workspace)
-        skill = Case("A forecaster with a real edge", claimed, run.verdict)
+        skill = DemoCase("A forecaster with a real edge", claimed, run.verdict)
         categories = sorted(edgeless.columns("category")["category"].unique())
         grid = {f"{category}.min_edge": THRESHOLDS for category in categories}
         swept = sweep("raw:cheap", edgeless, grid, workspace=workspace)
-        luck = Case(
+        luck = DemoCase(
             f"A forecaster with no edge, at the best of {len(swept.results):,} settings",
             backtest(swept.best, edgeless, "opt", workspace=workspace),
             judge(workspace, edgeless, swept.best),
@@ -100,7 +100,7 @@ def demo(*, workspace: WorkspaceLike = None) -> Demo:
     return Demo(skill, luck, run, len(swept.results), figure)
 
 
-def _account(who: str, case: Case) -> list[str]:
+def _account(who: str, case: DemoCase) -> list[str]:
     verdict, sealed = case.verdict, case.verdict.champion
     odds = f"; luck does as well {how_often(verdict.p_value)} of the time" * (sealed.net_usd > 0)
     events = counted(sealed.events, "sealed event")

@@ -9,7 +9,7 @@ from brierlab.packs.pack import Pack
 from brierlab.packs.replies import Replies
 from brierlab.replay.kernel import Array
 from brierlab.replay.prepare import split_frame
-from brierlab.search.tune import Search, Settings
+from brierlab.search.tune import Search, SearchSettings
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.limits import Limits
@@ -29,7 +29,7 @@ class Inputs(Model):
     pack_hash: str
     start: Genome
     limits: Limits
-    settings: Settings
+    settings: SearchSettings
     forecasters: dict[str, str]
     recipes: dict[str, Recipe] = {}
     proposals: tuple[Genome, ...] = ()

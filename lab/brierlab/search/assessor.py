@@ -22,7 +22,7 @@ from brierlab.search.assessor_proposals import (
 )
 from brierlab.search.config import AssessorConfig
 from brierlab.search.racing import WON, Entrant
-from brierlab.search.racing_score import standings
+from brierlab.search.racing_score import race_scores
 from brierlab.search.racing_track import PackTrack
 from brierlab.search.tune import Search
 from brierlab.stats.scorecard import dollars
@@ -153,7 +153,7 @@ class Assessor:
         own = self._candidates
         opt = split_frame(own.pack, "opt", {name: own.replies(name) for name in (new, old)})
         both = opt.take(opt.replies["state"][:, 0] != NOT_YET)
-        net_usd = standings(both, search.limits.max_bet_usd).net_usd
+        net_usd = race_scores(both, search.limits.max_bet_usd).net_usd
         return dollars(net_usd[0] - net_usd[1])
 
     def _refuse(self, error: InputError) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from brierlab.journal.log import Entry
+from brierlab.journal.log import JournalEntry
 from brierlab.journal.retro import lessons_for
 from brierlab.replay.engine import Ledger, replay
 from brierlab.replay.prepare import mean_cost
@@ -103,7 +103,7 @@ def _finding(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: data[key] for key in ("hypothesis", "change", "status", "gain_usd")}
 
 
-def _tombstones(entries: list[Entry], search: Search) -> list[dict[str, Any]]:
+def _tombstones(entries: list[JournalEntry], search: Search) -> list[dict[str, Any]]:
     """What was rejected, in earlier runs and in this one, without the reason."""
     rejected = [
         (e.data["category"], Genome(**e.data["genome"]), e.data["gain_usd"])

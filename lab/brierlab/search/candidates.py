@@ -16,9 +16,9 @@ from brierlab.replay.kernel import Array
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.lookup import cached_replies, miss_error, resolve_recipe
 from brierlab.research.prompts import pin_prompts
-from brierlab.research.settings import load_settings
+from brierlab.research.settings import research_settings
 from brierlab.runs.inputs import split_rows
-from brierlab.search.config import free_name, grid_name, load_config
+from brierlab.search.config import free_name, grid_name, search_config
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -69,7 +69,7 @@ class Candidates:
         named = [name for name in self.only if name not in (*imported, *self.start.forecasters)]
         if not (named or racing or (cache_path(workspace).exists() and not self.only)):
             return
-        config = load_config(workspace).racing
+        config = search_config(workspace).racing
         grid = [(grid_name(recipe), recipe) for recipe in config.grid_recipes()]
         if self.only:
             self.entrants = [self._named(name, dict(grid).get(name)) for name in named]
@@ -154,7 +154,7 @@ def _contamination(name: str, contaminated: int, made: int) -> str:
 
 def _runnable(workspace: Workspace) -> list[str]:
     """Config's recipes, then the functions that have run: no other function is imported."""
-    names = sorted(load_settings(workspace).recipes)
+    names = sorted(research_settings(workspace).recipes)
     if cache_path(workspace).exists():
         with Cache(cache_path(workspace)) as cache:
             names += [name for (name,) in cache.run("SELECT name FROM functions ORDER BY name")]

@@ -47,7 +47,7 @@ class SearchConfig(Model):
     assessor: AssessorConfig = AssessorConfig()
 
 
-def load_config(workspace: Workspace) -> SearchConfig:
+def search_config(workspace: Workspace) -> SearchConfig:
     return workspace.config("search", SearchConfig)
 
 

@@ -8,7 +8,7 @@ from brierlab.research.ask import open_researcher
 from brierlab.runs.inputs import Inputs
 from brierlab.search.assessor import Assessor
 from brierlab.search.candidates import Candidates
-from brierlab.search.config import load_config
+from brierlab.search.config import search_config
 from brierlab.search.racing import WON
 from brierlab.search.racing_track import PackTrack
 from brierlab.search.tune import Search
@@ -25,7 +25,7 @@ def explore(
 
     Also returns what the run's manifest should say of it.
     """
-    config = load_config(candidates.workspace)
+    config = search_config(candidates.workspace)
     with open_researcher(candidates.workspace, max_usd) as researcher:
         track = PackTrack(candidates, researcher)
         assessor = Assessor(track, config.assessor) if assess else None

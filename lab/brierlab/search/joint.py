@@ -7,12 +7,12 @@ import numpy as np
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import Array
-from brierlab.search.objective import Scored, best_kappa, best_sizing, values
+from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing, values
 from brierlab_strategy.genome import Genes
 from brierlab_strategy.rule import Caps
 
 
-class Joint:
+class JointObjective:
     """A frame that pays the fit's probabilities. Genes are given by the frame's categories."""
 
     def __init__(self, frame: Frame, caps: Caps) -> None:
@@ -30,11 +30,11 @@ class Joint:
         value, expected = values(totals, self._research.sum(), self.caps)
         return float(value[0]), float(expected[0])
 
-    def size(self, own: Genes, categories: Array, others: Sequence[Genes]) -> Scored:
+    def size(self, own: Genes, categories: Array, others: Sequence[Genes]) -> ScoredGenes:
         """``own`` at its best κ, θ and λ in ``categories``, beside the others' genes."""
         sizing, inside = engine.sizing(others), set(categories.tolist())
 
-        def sized(variant: Genes) -> Scored:
+        def sized(variant: Genes) -> ScoredGenes:
             self._forecast([variant if c in inside else genes for c, genes in enumerate(others)])
             research = self._research.sum()
             return best_sizing(

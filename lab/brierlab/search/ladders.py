@@ -9,7 +9,7 @@ import numpy as np
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import Array
-from brierlab.search.objective import Scored, best_kappa, best_sizing
+from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing
 from brierlab.search.shapes import signals
 from brierlab_strategy.genome import Genes, Rung, Stat
 from brierlab_strategy.rule import ANSWERED, NEVER_ASKED, Caps
@@ -21,7 +21,7 @@ _WORTH = 0.25
 
 
 @dataclass(frozen=True)
-class Problem:
+class LadderProblem:
     """A group's latest opt snapshots, paying the reference fit's probabilities.
 
     A ladder's weights are the least-squares projection of the fit's ``shift`` onto what the ladder
@@ -133,11 +133,11 @@ class Problem:
         coefficients = dict(zip(Stat.model_fields, (stat + 0.0).tolist(), strict=True))
         return Genes(stat=Stat(**coefficients), ladder=tuple(rungs))
 
-    def score(self, genes: Genes) -> Scored:
+    def score(self, genes: Genes) -> ScoredGenes:
         """These genes at their best κ, θ and λ, as if the group had the limits to itself."""
         blank = np.zeros((len(self.frame.categories), 1))
 
-        def sized(variant: Genes) -> Scored:
+        def sized(variant: Genes) -> ScoredGenes:
             forecasts = engine.forecast(self.frame, variant, self.caps)
             return best_sizing(
                 self.frame, forecasts.offers, forecasts.research_usd.sum(), variant,

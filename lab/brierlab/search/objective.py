@@ -38,7 +38,7 @@ _SIZINGS = np.array(np.meshgrid(MIN_EDGES[::-1], KELLYS)).reshape(2, -1)
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredGenes:
     """Genes with their objective and their expected net, both in dollars over a whole frame."""
 
     genes: Genes
@@ -57,7 +57,7 @@ def values(totals: Array, research_usd: float, caps: Caps) -> tuple[Array, Array
 def best_sizing(
     frame: Frame, offers: Array, research_usd: float, genes: Genes, min_edge: Array, kelly: Array,
     categories: Array, caps: Caps,
-) -> Scored:  # fmt: skip
+) -> ScoredGenes:  # fmt: skip
     """The best θ and λ for ``categories``, with the others' held at ``min_edge`` and ``kelly``."""
     blocks = [np.repeat(own, _SIZINGS.shape[1], axis=1) for own in (min_edge, kelly)]
     blocks[0][categories], blocks[1][categories] = _SIZINGS
@@ -66,10 +66,10 @@ def best_sizing(
     )
     best = int(value.argmax())  # among equals, the smallest λ and the largest θ
     sized = {"min_edge": float(_SIZINGS[0, best]), "kelly": float(_SIZINGS[1, best])}
-    return Scored(genes.model_copy(update=sized), float(value[best]), float(expected[best]))
+    return ScoredGenes(genes.model_copy(update=sized), float(value[best]), float(expected[best]))
 
 
-def best_kappa(genes: Genes, sized: Callable[[Genes], Scored]) -> Scored:
+def best_kappa(genes: Genes, sized: Callable[[Genes], ScoredGenes]) -> ScoredGenes:
     """The best of the genes' κ, each at the sizing that ``sized`` finds."""
     best = sized(genes.model_copy(update={"cost_multiple": 0.0}))
     for kappa in COST_MULTIPLES if any(rung.mean_cost_usd for rung in genes.ladder) else ():

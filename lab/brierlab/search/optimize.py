@@ -19,7 +19,7 @@ from brierlab.runs.run import Run, earlier_race, library_versions, save_run
 from brierlab.search.candidates import Candidates
 from brierlab.search.checkpoints import FileCheckpoint, StorageCheckpoint, open_storage
 from brierlab.search.racing import WON
-from brierlab.search.tune import Search, Settings
+from brierlab.search.tune import Search, SearchSettings
 from brierlab.search.workers import Mapper, workers
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
@@ -53,7 +53,9 @@ def optimize(
     """
     workspace = open_workspace(workspace)
     pack = load_pack(pack, workspace=workspace)
-    settings = parse(Settings, {"seed": seed, "trials": trials, "tolerance": tolerance}, "optimize")
+    settings = parse(
+        SearchSettings, {"seed": seed, "trials": trials, "tolerance": tolerance}, "optimize"
+    )
     if assess and max_usd is None:
         raise InputError("The assessor calls a model, so it needs a budget. Add --max-usd.")
     require_splits(pack)
@@ -79,7 +81,7 @@ def gather(
     workspace: Workspace,
     pack: Pack,
     start: GenomeLike | None,
-    settings: Settings,
+    settings: SearchSettings,
     forecasters: Sequence[str] | None = None,
 ) -> tuple[Inputs, dict[str, Replies]]:
     """An offline run's inputs, and the replies of every forecaster that it may use."""
@@ -102,7 +104,7 @@ def _candidates(
     return candidates
 
 
-def _inputs(candidates: Candidates, settings: Settings) -> tuple[Inputs, dict[str, Replies]]:
+def _inputs(candidates: Candidates, settings: SearchSettings) -> tuple[Inputs, dict[str, Replies]]:
     workspace, pack, replies = candidates.workspace, candidates.pack, candidates.usable()
     inputs = Inputs(
         pack_hash=pack.hash,

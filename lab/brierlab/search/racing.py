@@ -12,7 +12,7 @@ import numpy as np
 from brierlab.packs.replies import Replies
 from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import Array
-from brierlab.search.racing_score import standings
+from brierlab.search.racing_score import race_scores
 from brierlab.stats.scorecard import dollars
 from brierlab_strategy.rule import NOT_YET
 
@@ -116,7 +116,7 @@ class Race:
 
     def _survivors(self, frame: Frame, last: bool) -> list[str]:
         """The leaders, then the challengers that promise the most, while their cost fits."""
-        names, scores = frame.forecasters, standings(frame, self.stake_usd)
+        names, scores = frame.forecasters, race_scores(frame, self.stake_usd)
         for name, gain, cost in zip(names, scores.gain_usd, scores.cost_usd, strict=True):
             self.entrants[name] = Entrant(name, "", len(frame), dollars(gain), dollars(cost))
         floor = NEGLIGIBLE * self.stake_usd

@@ -24,7 +24,7 @@ SHARED_DEVIATION, OWN_DEVIATION = 0.25, 0.1
 
 
 @dataclass(frozen=True)
-class Standings:
+class RaceScores:
     """Dollars a snapshot, by recipe. ``draws`` are plausible values of gain less cost."""
 
     gain_usd: Array
@@ -42,7 +42,7 @@ class Standings:
         return np.asarray(np.maximum(self.draws - bar, 0.0).mean(axis=0))
 
 
-def standings(frame: Frame, stake_usd: float) -> Standings:
+def race_scores(frame: Frame, stake_usd: float) -> RaceScores:
     """Score every forecaster of a frame. A failed rollout adds nothing and still costs."""
     weight = 1.0 / np.bincount(frame.event)[frame.event]
     variance = weight * frame.price * (1.0 - frame.price)
@@ -62,7 +62,7 @@ def standings(frame: Frame, stake_usd: float) -> Standings:
 
     asked = frame.replies["state"] != NOT_YET
     cost = (frame.replies["cost_usd"] * asked).sum(axis=0) / np.maximum(asked.sum(axis=0), 1)
-    return Standings(worth(mean), cost, worth(slopes) - cost)
+    return RaceScores(worth(mean), cost, worth(slopes) - cost)
 
 
 def _shrunk(slope: Array, correlation: Array, count: float) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from brierlab.search.ladders import Problem
+from brierlab.search.ladders import LadderProblem
 from brierlab_strategy.genome import Genes
 
 MAX_RUNGS = 8
@@ -52,7 +52,7 @@ def as_optuna(trial: Trial, forecasters: Sequence[str]) -> optuna.trial.FrozenTr
 
 
 def ladder_of(
-    problem: Problem, params: dict[str, Any]
+    problem: LadderProblem, params: dict[str, Any]
 ) -> tuple[tuple[int, ...], tuple[float, ...]]:
     """A trial's forecasters and escalation gaps."""
     named = [problem.frame.forecasters.index(params[key]) for key in NAMED_RUNGS if key in params]
@@ -63,11 +63,11 @@ def ladder_of(
     return tuple(ladder), tuple(gaps[: len(ladder)])
 
 
-def genes_of(problem: Problem, trial: Trial) -> Genes:
+def genes_of(problem: LadderProblem, trial: Trial) -> Genes:
     return problem.genes(*ladder_of(problem, trial.params))
 
 
-def dry_generations(trials: Sequence[Trial], breadth: int) -> int:
+def stalled_generations(trials: Sequence[Trial], breadth: int) -> int:
     """How many of the latest whole generations found nothing better."""
     ends = range(breadth, len(trials) + 1, breadth)
     bests = [max(trial.value for trial in trials[:end]) for end in ends]
@@ -76,7 +76,12 @@ def dry_generations(trials: Sequence[Trial], breadth: int) -> int:
 
 
 def extend(
-    problem: Problem, trials: Sequence[Trial], until: int, seed: int, breadth: int, lateral: bool
+    problem: LadderProblem,
+    trials: Sequence[Trial],
+    until: int,
+    seed: int,
+    breadth: int,
+    lateral: bool,
 ) -> list[Trial]:
     """The study with ``until`` trials. It opens with greedy ladders, then TPE takes over.
 
@@ -88,7 +93,7 @@ def extend(
     while len(trials) < until:
         settled = trials[: len(trials) // breadth * breadth]
         planned: Iterator[dict[str, Any]] = iter(openings)
-        if lateral and dry_generations(settled, breadth):
+        if lateral and stalled_generations(settled, breadth):
             planned = itertools.chain(planned, _lateral_moves(problem, settled))
         params = next((p for p in planned if ladder_of(problem, p) not in known), None)
         asked = None
@@ -132,7 +137,7 @@ def _study_of(trials: Sequence[Trial], forecasters: Sequence[str]) -> optuna.Stu
     return study
 
 
-def _params(problem: Problem, ladder: Sequence[int], gap: float = 0.0) -> dict[str, Any]:
+def _params(problem: LadderProblem, ladder: Sequence[int], gap: float = 0.0) -> dict[str, Any]:
     names = problem.frame.forecasters
     padded = [*ladder, *problem.ranked(ladder)]
     params = {"rungs": len(ladder), "second_gap": gap, "later_gap": 0.0}
@@ -140,13 +145,13 @@ def _params(problem: Problem, ladder: Sequence[int], gap: float = 0.0) -> dict[s
     return {key: {**params, **named}[key] for key in space(names)}
 
 
-def spent(trials: Sequence[Trial], share: float, breadth: int) -> bool:
+def should_stop(trials: Sequence[Trial], share: float, breadth: int) -> bool:
     """Whether to stop a study that holds ``share`` of all the studies' worth."""
     patience = 2 if share >= 0.05 else 1 if share >= 0.01 else 0
-    return dry_generations(trials, breadth) >= patience
+    return stalled_generations(trials, breadth) >= patience
 
 
-def _openings(problem: Problem) -> Iterator[dict[str, Any]]:
+def _openings(problem: LadderProblem) -> Iterator[dict[str, Any]]:
     greedy = problem.greedy([], min(len(problem.rungs), MAX_RUNGS))
     for length in (1, 0, 2, 3, 4, MAX_RUNGS):
         yield _params(problem, problem.by_cost(greedy[:length]))
@@ -156,7 +161,7 @@ def _openings(problem: Problem) -> Iterator[dict[str, Any]]:
     yield _params(problem, problem.by_cost(greedy[:2]), gap=0.04)
 
 
-def _lateral_moves(problem: Problem, trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
+def _lateral_moves(problem: LadderProblem, trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
     """Ladders one step from the best: a rung swapped with its neighbour, dropped or replaced."""
     best = list(ladder_of(problem, max(trials, key=lambda trial: trial.value).params)[0])
     named = range(min(len(best), len(NAMED_RUNGS)))

@@ -14,9 +14,9 @@ from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import Array
 from brierlab.search import study
 from brierlab.search.fit import fit_reference
-from brierlab.search.joint import Joint
-from brierlab.search.ladders import Problem
-from brierlab.search.objective import MIN_EDGES, Scored
+from brierlab.search.joint import JointObjective
+from brierlab.search.ladders import LadderProblem
+from brierlab.search.objective import MIN_EDGES, ScoredGenes
 from brierlab.search.study import Trial
 from brierlab.search.workers import Mapper
 from brierlab_strategy.genome import IDLE, MARKET, Genes, Genome
@@ -36,7 +36,7 @@ SHORTLIST = 3
 REBALANCES = 2
 
 
-class Settings(Model):
+class SearchSettings(Model):
     """``trials`` is the most that one category's study may run; ``breadth``, a generation's."""
 
     seed: int = Field(0, ge=0)
@@ -47,7 +47,7 @@ class Settings(Model):
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     """A proposal and its fate. ``gain_usd`` is expected net a snapshot, across all categories."""
 
     generation: int
@@ -65,10 +65,10 @@ class Search:
     held_out: Frame
     incumbent: Genome
     limits: Limits
-    settings: Settings = field(default_factory=Settings)
+    settings: SearchSettings = field(default_factory=SearchSettings)
     recipes: Mapping[str, Recipe] = field(default_factory=dict)
     trials: dict[str, list[Trial]] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[SearchStep] = field(default_factory=list)
     generation: int = 0
 
     def __post_init__(self) -> None:
@@ -77,13 +77,15 @@ class Search:
         group = self.group_of[self.opt.category]
         self.fit = fit_reference(self.opt, group, len(self.groups), self.settings.seed)
         self.expected = self.opt.with_payout(self.fit.probability)
-        self.joint = Joint(self.expected.take(slice(-JOINT_ROWS, None)), self.caps)
+        self.joint = JointObjective(self.expected.take(slice(-JOINT_ROWS, None)), self.caps)
         self.problems = {}
         for own, name in enumerate(self.groups):
             at = np.flatnonzero(group == own)[-STUDY_ROWS:]
             if len(at):
                 frame = self.expected.take(at)
-                self.problems[name] = Problem(frame, self.fit.shift[at], self.fit.rungs, self.caps)
+                self.problems[name] = LadderProblem(
+                    frame, self.fit.shift[at], self.fit.rungs, self.caps
+                )
         # A checkpoint may hold more trials than this search would have run; these are its own.
         self._ran: dict[str, list[Trial]] = {}
         self._vetoed: set[tuple[str, frozenset[str]]] = set()
@@ -125,13 +127,13 @@ class Search:
         """A genome's objective and its expected net, in dollars over the joint window."""
         return self.joint.worth(engine.genes_by_category(self.opt, genome))
 
-    def consider(self, proposal: Genome, category: str) -> Step:
+    def consider(self, proposal: Genome, category: str) -> SearchStep:
         """Put a whole genome through the gates: better in expectation on opt, and not vetoed."""
         (value, expected), (held_value, held_expected) = map(self.worth, (proposal, self.incumbent))
         reason = None if value > held_value else "its expected net on opt is no better"
         return self._gate(proposal, category, expected - held_expected, reason)
 
-    def _gate(self, proposal: Genome, category: str, gain: float, reason: str | None) -> Step:
+    def _gate(self, proposal: Genome, category: str, gain: float, reason: str | None) -> SearchStep:
         if reason is None:
             new, old = (
                 engine.replay(self.held_out, genome, self.limits)
@@ -139,7 +141,7 @@ class Search:
             )
             differs = np.array([a != b for a, b in zip(new.genes, old.genes, strict=True)])
             reason = veto(new, old, differs[self.held_out.category], self.settings.tolerance)
-        step = Step(self.generation, category, proposal, gain / len(self.joint.frame), reason)
+        step = SearchStep(self.generation, category, proposal, gain / len(self.joint.frame), reason)
         self.steps.append(step)
         if reason is None:
             self.incumbent = proposal
@@ -169,14 +171,14 @@ class Search:
         return [
             name
             for name in searching
-            if not study.spent(self._ran[name], worth[name] / total, self.settings.breadth)
+            if not study.should_stop(self._ran[name], worth[name] / total, self.settings.breadth)
         ]
 
     def _propose(self, name: str, trials: Sequence[Trial]) -> None:
         """Offer a group's best genes, sized against what the other groups take of the limits."""
         categories = np.flatnonzero(self.group_of == self.groups.index(name))
         without = engine.genes_by_category(self.opt, self._with(name, IDLE))
-        options = [Scored(IDLE, *self.joint.worth(without))]
+        options = [ScoredGenes(IDLE, *self.joint.worth(without))]
         snapshots = sum(len(self.joint.rows[category]) for category in categories)
         floor = options[0].value + WORTH_TRADING * self.caps.max_bet_usd * snapshots
         sized = (self.joint.size(g, categories, without) for g in self._shortlist(name, trials))
@@ -187,12 +189,12 @@ class Search:
         for option in sorted(options, key=lambda scored: -scored.value):
             if option.value <= bar or option.genes == self.incumbent.genes(name):
                 return
-            if (name, _cast(option.genes)) in self._vetoed:
+            if (name, _forecasters_of(option.genes)) in self._vetoed:
                 continue
             proposal = self._with(name, option.genes)
             if not self._gate(proposal, name, option.expected_usd - expected, None).rejected:
                 return
-            self._vetoed.add((name, _cast(option.genes)))
+            self._vetoed.add((name, _forecasters_of(option.genes)))
 
     def _shortlist(self, name: str, trials: Sequence[Trial]) -> list[Genes]:
         """The best trial of each of the best few sets of forecasters."""
@@ -201,7 +203,7 @@ class Search:
             if trial.value <= 0 or len(best) == SHORTLIST:
                 break
             genes = study.genes_of(self.problems[name], trial)
-            best.setdefault(_cast(genes), genes)
+            best.setdefault(_forecasters_of(genes), genes)
         return list(best.values())
 
     def _with(self, name: str, genes: Genes) -> Genome:
@@ -214,7 +216,9 @@ class Search:
         return old.child(categories={**old.categories, name: genes}, recipes=recipes)
 
 
-def tune(opt: Frame, held_out: Frame, start: Genome, limits: Limits, settings: Settings) -> Genome:
+def tune(
+    opt: Frame, held_out: Frame, start: Genome, limits: Limits, settings: SearchSettings
+) -> Genome:
     """The champion of a whole search, with nothing saved on the way."""
     search = Search(opt, held_out, start, limits, settings)
     for _ in search.generations():
@@ -222,7 +226,9 @@ def tune(opt: Frame, held_out: Frame, start: Genome, limits: Limits, settings: S
     return search.champion()
 
 
-def _advance(job: tuple[Problem, list[Trial]], until: int, settings: Settings) -> list[Trial]:
+def _advance(
+    job: tuple[LadderProblem, list[Trial]], until: int, settings: SearchSettings
+) -> list[Trial]:
     return study.extend(*job, until, settings.seed, settings.breadth, settings.lateral)
 
 
@@ -239,7 +245,7 @@ def _best(trials: Sequence[Trial]) -> float:
     return max([0.0, *(trial.value for trial in trials)])
 
 
-def _cast(genes: Genes) -> frozenset[str]:
+def _forecasters_of(genes: Genes) -> frozenset[str]:
     """Who has a say. Once held-out vetoes a cast, small variations do not get to try again."""
     stat = [""] if genes.trades and not genes.ladder else []
     return frozenset([*stat, *(rung.forecaster for rung in genes.ladder)])

@@ -16,7 +16,7 @@ from brierlab_strategy.limits import Limits
 
 
 @dataclass(frozen=True)
-class Blend:
+class FittedBlend:
     """``group_of`` gives each of the pack's categories its row of the fit's weights."""
 
     fit: Fit
@@ -42,10 +42,10 @@ class Blend:
         return Genome(default=tables[-1], categories={name: tables[at] for name, at in own})
 
 
-def fit_blend(opt: Frame, forecasters: Sequence[str]) -> Blend:
+def fit_blend(opt: Frame, forecasters: Sequence[str]) -> FittedBlend:
     """Fit as a search would that could use only these forecasters."""
     columns = np.array([opt.forecasters.index(name) for name in forecasters], int)
     replies = opt.replies.take(columns, axis=1)
     seen = replace(opt, replies=replies, forecasters=tuple(forecasters))
     search = Search(seen, seen, MARKET, Limits())
-    return Blend(search.fit, search.group_of, opt.categories)
+    return FittedBlend(search.fit, search.group_of, opt.categories)

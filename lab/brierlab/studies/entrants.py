@@ -29,7 +29,7 @@ from brierlab_strategy.genome import Genome
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Contender:
     name: str
     genome: Genome
     ledger: Ledger
@@ -43,7 +43,7 @@ class Entrant:
 
 def enter(
     workspace: Workspace, pack: Pack, genomes: Sequence[GenomeLike] | None, split: str
-) -> tuple[list[Entrant], dict[str, str]]:
+) -> tuple[list[Contender], dict[str, str]]:
     """The entrants, and why any of the default ones could not run. A named one must run.
 
     Sparse forecasters may share no snapshot at all, so each genome faces the whole split and
@@ -54,7 +54,7 @@ def enter(
         genomes = [genomes]
     saved = sorted(workspace.genomes.glob("*.toml"))
     everyone: list[GenomeLike] = ["market", *saved, *(f"raw:{name}" for name in pack.forecasters)]
-    entrants: dict[str, Entrant] = {}
+    entrants: dict[str, Contender] = {}
     skipped = {}
     for given in genomes or everyone:
         try:
@@ -62,7 +62,7 @@ def enter(
             ready, frame = _prepared(workspace, pack, named, split)
             if not covered(frame, ready).any():
                 raise InputError(f"{named.name} was asked about no snapshot of the {split} split.")
-            entrant = Entrant(named.name, ready, _replayed(workspace, pack, ready, frame))
+            entrant = Contender(named.name, ready, _replayed(workspace, pack, ready, frame))
         except InputError as error:
             if genomes or given == "market":
                 raise
@@ -101,7 +101,7 @@ def _replayed(workspace: Workspace, pack: Pack, genome: Genome, frame: Frame) ->
         return replay(frame, genome, workspace.limits())
 
 
-def standings(entrants: Sequence[Entrant]) -> tuple[pd.DataFrame, dict[str, Ranking]]:
+def standings(entrants: Sequence[Contender]) -> tuple[pd.DataFrame, dict[str, Ranking]]:
     """Scorecards whose intervals hold for all at once, and the rankings by net and by brier."""
     ledgers = [entrant.ledger for entrant in entrants]
     frame = ledgers[0].frame

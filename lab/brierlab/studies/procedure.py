@@ -14,7 +14,7 @@ from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import Array
 from brierlab.replay.prepare import pricing_misses, split_frame
 from brierlab.search.optimize import gather
-from brierlab.search.tune import Settings, tune
+from brierlab.search.tune import SearchSettings, tune
 from brierlab.search.workers import workers
 from brierlab.studies.wording import unpriced_notes
 from brierlab.workspace import Workspace
@@ -34,7 +34,7 @@ class Procedure:
     is_opt: Array
     start: Genome
     limits: Limits
-    settings: Settings
+    settings: SearchSettings
 
     def champion(self, opt: Frame, held_out: Frame) -> Genome:
         return tune(opt, held_out, self.start, self.limits, self.settings)
@@ -52,7 +52,7 @@ class SearchOptions(TypedDict, total=False):
 
 def procedure_of(workspace: Workspace, pack: Pack, **search: Unpack[SearchOptions]) -> Procedure:
     start, forecasters = search.pop("start", MARKET), search.pop("forecasters", None)
-    settings = parse(Settings, search, "the search")
+    settings = parse(SearchSettings, search, "the search")
     inputs, replies = gather(workspace, pack, start, settings, forecasters)
     opt, held_out = (split_frame(pack, split, replies) for split in ("opt", "held-out"))
     order = np.argsort(np.concatenate([opt.rows, held_out.rows]))

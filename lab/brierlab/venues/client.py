@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from brierlab.venues.settings import Settings
+from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query, Scan
 from brierlab.venues.wire import Feed, Incomplete, Row, pages, read_batch, readable
 from brierlab_strategy.records import Book, Evidence, PricePoint, Quote, Resolution
@@ -33,7 +33,7 @@ class Client(ABC):
     # Whether a market still shows its scheduled deadline once it has resolved.
     keeps_deadlines = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: VenueSettings) -> None:
         self._max_pages = settings.max_pages
 
     @abstractmethod

@@ -11,7 +11,7 @@ from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book, usable_mid
 from brierlab.venues.client import Client, PastQuote
 from brierlab.venues.http import Refused
-from brierlab.venues.settings import Settings
+from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Page, Row
 from brierlab_strategy.fees import KALSHI_RATE
@@ -31,7 +31,7 @@ class Kalshi(Client):
     id_field = "ticker"
     sorts = False
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
         self._http = settings.http(self.name, settings.kalshi.url, settings.kalshi.per_second)
         self._series: dict[str, Any] = {}

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book
 from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.settings import Settings
+from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Incomplete, Page, Row
 from brierlab_strategy.records import Book, Evidence, Quote, Resolution
@@ -31,7 +31,7 @@ class Manifold(Client):
     name = "manifold"
     keeps_deadlines = False
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
         self._http = settings.http(self.name, settings.manifold.url, settings.manifold.per_second)
 

@@ -14,7 +14,7 @@ from brierlab.venues import wire
 from brierlab.venues.http import Outage, Refused
 from brierlab.venues.odds_match import Game, fair_chance, yes_team
 from brierlab.venues.registry import venue_settings
-from brierlab.venues.settings import OddsService, Settings
+from brierlab.venues.settings import OddsService, VenueSettings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.records import Answer, Snapshot
@@ -31,7 +31,9 @@ def forecast(snapshot: Snapshot, *, workspace: WorkspaceLike = None) -> Answer:
 class Bookmakers:
     """Fixtures are free, so credits go only on a sport in which some market has found its game."""
 
-    def __init__(self, home: Workspace, settings: Settings, odds: OddsService, key: str) -> None:
+    def __init__(
+        self, home: Workspace, settings: VenueSettings, odds: OddsService, key: str
+    ) -> None:
         self._home, self._odds, self._key = home, odds, key
         self._http = settings.http(NAME, odds.url, odds.per_second, secret=key)
         self._replies: dict[str, tuple[datetime, list[Any] | Outage]] = {}

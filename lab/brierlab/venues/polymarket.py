@@ -12,7 +12,7 @@ from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book
 from brierlab.venues.client import Client, PastQuote
 from brierlab.venues.http import Refused
-from brierlab.venues.settings import Settings
+from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Page, Row
 from brierlab_strategy.fees import DEFAULT_RATE
@@ -35,7 +35,7 @@ _GAME_SLUG = re.compile(r".+?-\d{4}-\d\d-\d\d")
 class Polymarket(Client):
     name = "polymarket"
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
         services = settings.polymarket
         self._gamma, self._clob, self._data = (

@@ -4,7 +4,7 @@ from brierlab.venues.client import Client
 from brierlab.venues.kalshi import Kalshi
 from brierlab.venues.manifold import Manifold
 from brierlab.venues.polymarket import Polymarket
-from brierlab.venues.settings import Settings
+from brierlab.venues.settings import VenueSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import did_you_mean
@@ -12,8 +12,8 @@ from brierlab_strategy.schema import did_you_mean
 VENUES: dict[str, type[Client]] = {"polymarket": Polymarket, "kalshi": Kalshi, "manifold": Manifold}
 
 
-def venue_settings(workspace: Workspace) -> Settings:
-    return workspace.config("venues", Settings)
+def venue_settings(workspace: Workspace) -> VenueSettings:
+    return workspace.config("venues", VenueSettings)
 
 
 def open_venue(workspace: Workspace, name: str) -> Client:

@@ -30,7 +30,7 @@ class OddsService(Service):
     max_age_minutes: float = Field(30.0, gt=0, le=1440)
 
 
-class Settings(Model):
+class VenueSettings(Model):
     polymarket: PolymarketServices
     kalshi: Service
     manifold: Service

@@ -20,13 +20,13 @@ class Stop(Exception):
     """A reason not to go on, as a sentence that is safe to store and show."""
 
 
-class Reply(BaseModel):
+class BrokerReply(BaseModel):
     """The part of a broker's reply that we rely on."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-ReplyT = TypeVar("ReplyT", bound=Reply)
+ReplyT = TypeVar("ReplyT", bound=BrokerReply)
 
 
 @dataclass(frozen=True, kw_only=True)

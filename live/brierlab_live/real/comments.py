@@ -7,7 +7,7 @@ from brierlab.journal.real import Intent
 from brierlab.research.calls import without_secrets
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import Stop, problem
-from brierlab_live.real.manifold import Manifold
+from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mode import RealMode
 from brierlab_strategy.schema import digest
 
@@ -43,7 +43,9 @@ def post_comment(
             raise Stop("The comment holds a secret from the environment.")
         with real.locked() as book:
             config = guardrails.check_comment(real, book, intent.id, COMMENT_MANA)
-            outcome = spend.pay_comment(real, Manifold(real.workspace, config.manifold), intent)
+            outcome = spend.pay_comment(
+                real, ManifoldBroker(real.workspace, config.manifold), intent
+            )
     except Exception as error:
         real.refuse("comment", market, "", problem(error))
         return Posted("refused", problem(error))

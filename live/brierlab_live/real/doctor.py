@@ -13,13 +13,13 @@ from brierlab.journal.real import amount, real_record
 from brierlab.validation import config_problems
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.real.broker import Stop, problem
-from brierlab_live.real.manifold import Manifold
+from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.pearl import Pearl
+from brierlab_live.real.pearl import PearlBroker
 
 State = Literal["ok", "off", "fail"]
-Finding = tuple[State, str]
+CheckResult = tuple[State, str]
 
 
 class Check(NamedTuple):
@@ -82,14 +82,14 @@ def require_doctor(real: RealMode) -> None:
         real.doctor_passed = True
 
 
-def _run(name: str, check: Callable[..., Finding], *arguments: Any) -> Check:
+def _run(name: str, check: Callable[..., CheckResult], *arguments: Any) -> Check:
     try:
         return Check(name, *check(*arguments))
     except Exception as error:  # a check that cannot run has failed
         return Check(name, "fail", problem(error))
 
 
-def _switch(workspace: Workspace) -> Finding:
+def _switch(workspace: Workspace) -> CheckResult:
     if not (workspace.root / "config" / "real.toml").exists():
         return "off", "config/real.toml is missing. `brierlab init` writes it, switched off."
     config = real_config(workspace)
@@ -99,18 +99,18 @@ def _switch(workspace: Workspace) -> Finding:
     return "ok", f"On, at {caps} and {config.max_open} open."
 
 
-def _config(workspace: Workspace) -> Finding:
+def _config(workspace: Workspace) -> CheckResult:
     problems = config_problems(workspace)
     return ("fail", next(iter(problems.values()))) if problems else ("ok", "Every file is valid.")
 
 
-def _halt(workspace: Workspace) -> Finding:
+def _halt(workspace: Workspace) -> CheckResult:
     if is_halted(workspace):
         return "fail", f"{halt_file(workspace)} exists. Lift it with: brierlab live resume"
     return "ok", "Not halted."
 
 
-def _journal(workspace: Workspace) -> Finding:
+def _journal(workspace: Workspace) -> CheckResult:
     # Not the live stream, which is large: the gate checks each line that an order relies on.
     for stream in ("lab", "real"):
         workspace.journal(stream).verify()
@@ -120,14 +120,14 @@ def _journal(workspace: Workspace) -> Finding:
     return "ok", "The lab and real streams are intact, and no result is unknown."
 
 
-def _champion(workspace: Workspace) -> Finding:
+def _champion(workspace: Workspace) -> CheckResult:
     champion = lineup(workspace).champion
     if champion is None:
         return "off", "No genome is promoted. Run: brierlab promote GENOME"
     return "ok", f"{champion.name} (id {champion.id})."
 
 
-def _gate(workspace: Workspace) -> Finding:
+def _gate(workspace: Workspace) -> CheckResult:
     champion = lineup(workspace).champion
     standings = gate_status(champion.id, workspace=workspace).standings if champion else ()
     unlocked = [f"{one.venue} {one.category}" for one in standings if one.state == "unlocked"]
@@ -155,15 +155,18 @@ def _brokers(workspace: Workspace, switched_on: bool) -> Iterator[Check]:
             )
 
 
-def _pearl(workspace: Workspace, config: RealConfig) -> Finding:
-    return "ok", f"The signer is healthy, with {usd(Pearl(workspace, config.pearl).cash_usd())}."
+def _pearl(workspace: Workspace, config: RealConfig) -> CheckResult:
+    return (
+        "ok",
+        f"The signer is healthy, with {usd(PearlBroker(workspace, config.pearl).cash_usd())}.",
+    )
 
 
-def _manifold(workspace: Workspace, config: RealConfig) -> Finding:
-    cash = amount("manifold", Manifold(workspace, config.manifold).cash_usd())
+def _manifold(workspace: Workspace, config: RealConfig) -> CheckResult:
+    cash = amount("manifold", ManifoldBroker(workspace, config.manifold).cash_usd())
     comments = counted(config.manifold.max_comments_per_day, "comment")
     return "ok", f"The key works, with {cash}; at most {comments} a day."
 
 
-def _mech(workspace: Workspace, config: RealConfig) -> Finding:
+def _mech(workspace: Workspace, config: RealConfig) -> CheckResult:
     return "ok", f"It charges {usd(Mech(workspace, config).price()[0])} a request."

@@ -11,7 +11,7 @@ from brierlab.gates.real_money_limits import ManifoldSettings
 from brierlab.journal.real import Intent, Order, Outcome
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import Preview, Reply, Stop, read, whole_cents
+from brierlab_live.real.broker import BrokerReply, Preview, Stop, read, whole_cents
 from brierlab_live.real.guardrails import SMALLEST_ORDER_USD
 from brierlab_live.real.halt import halt
 
@@ -22,20 +22,20 @@ TRIM = 0.75
 EXPIRES_MILLISECONDS = 1000
 
 
-class _User(Reply):
+class _User(BrokerReply):
     id: str = Field(min_length=1)
     balance: float
 
 
-class _Row(Reply):
+class _Row(BrokerReply):
     id: str = Field(min_length=1)
 
 
-class _Rows(Reply):
+class _Rows(BrokerReply):
     rows: list[dict[str, Any]]
 
 
-class _Bet(Reply):
+class _Bet(BrokerReply):
     contractId: str
     outcome: str
     amount: float = Field(ge=0)
@@ -44,7 +44,7 @@ class _Bet(Reply):
     probAfter: float
 
 
-class Manifold:
+class ManifoldBroker:
     def __init__(self, workspace: Workspace, settings: ManifoldSettings) -> None:
         if not settings.enabled:
             raise Stop("Manifold is off in config/real.toml.")

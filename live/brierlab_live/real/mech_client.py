@@ -8,28 +8,28 @@ from pydantic import Field
 from brierlab.gates.real_money_limits import RealConfig
 from brierlab.journal.real import Intent, Outcome
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import Reply, Stop, read
-from brierlab_live.real.pearl import Pearl
+from brierlab_live.real.broker import BrokerReply, Stop, read
+from brierlab_live.real.pearl import PearlBroker
 
 DELIVERY_SECONDS = 120
 
 
-class _Terms(Reply):
+class _Terms(BrokerReply):
     payment_type: str
     max_delivery_rate: int = Field(gt=0)
     tools: list[str] | None = None
 
 
-class _Text(Reply):
+class _Text(BrokerReply):
     text: str
 
 
-class _ToolResult(Reply):
+class _ToolResult(BrokerReply):
     content: list[_Text] = Field(min_length=1)
     isError: bool = False
 
 
-class _Response(Reply):
+class _Response(BrokerReply):
     result: _ToolResult
 
 
@@ -40,7 +40,7 @@ class Mech:
         self._settings = config.mech
         if not (self._settings.address and self._settings.tool):
             raise Stop("Set mech.address and mech.tool in config/real.toml.")
-        self._pearl = Pearl(workspace, config.pearl)
+        self._pearl = PearlBroker(workspace, config.pearl)
         self.probability: float | None = None
 
     def price(self) -> tuple[float, int]:

@@ -19,8 +19,8 @@ from brierlab.venues.http import Http
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import (
     MICRO,
+    BrokerReply,
     Preview,
-    Reply,
     Stop,
     decimal_text,
     max_cost_usd,
@@ -39,21 +39,21 @@ SMALLEST_LIMIT_SHARES = 5.0
 CHAIN_WAITS_SECONDS: tuple[float, ...] = (0.0, 3.0, 5.0, 10.0)
 
 
-class _Server(Reply):
+class _Server(BrokerReply):
     url: str
     headers: dict[str, str]
 
 
-class _Wallet(Reply):
+class _Wallet(BrokerReply):
     pusd: float = Field(ge=0)
 
 
-class _Balances(Reply):
+class _Balances(BrokerReply):
     safe: _Wallet
     deposit_wallet: _Wallet | None = None
 
 
-class _Quote(Reply):
+class _Quote(BrokerReply):
     fill_price: float = Field(gt=0, lt=1)
     estimated_shares: float
     estimated_fee_usd: float
@@ -62,20 +62,20 @@ class _Quote(Reply):
     warning: Any = None
 
 
-class _Holding(Reply):
+class _Holding(BrokerReply):
     token_id: str
     size: float = Field(ge=0)
 
 
-class _OnChain(Reply):
+class _OnChain(BrokerReply):
     held: list[_Holding]
 
 
-class _Positions(Reply):
+class _Positions(BrokerReply):
     onchain_check: _OnChain
 
 
-class Pearl:
+class PearlBroker:
     def __init__(self, workspace: Workspace, settings: PearlSettings) -> None:
         if not settings.folder:
             raise Stop("Pearl Connect is off: pearl.folder is empty in config/real.toml.")

@@ -8,13 +8,13 @@ from brierlab.display import Result
 from brierlab.gates.real_money_limits import RealConfig, real_config
 from brierlab.journal.real import Intent, Outcome, Spend, amount
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.desk import Clock, wall_clock
+from brierlab_live.context import Clock, wall_clock
 from brierlab_live.real.broker import SETTLING_TIME, Broker, Stop, problem
 from brierlab_live.real.guardrails import breach
 from brierlab_live.real.halt import halt
-from brierlab_live.real.manifold import Manifold
+from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.pearl import Pearl
+from brierlab_live.real.pearl import PearlBroker
 from brierlab_strategy.errors import InputError
 
 
@@ -42,9 +42,9 @@ class Reconciled(Result):
 
 def open_broker(workspace: Workspace, config: RealConfig, venue: str) -> Broker:
     if venue == "polymarket":
-        return Pearl(workspace, config.pearl)
+        return PearlBroker(workspace, config.pearl)
     if venue == "manifold":
-        return Manifold(workspace, config.manifold)
+        return ManifoldBroker(workspace, config.manifold)
     raise Stop(f"There is no broker for {venue}.")
 
 

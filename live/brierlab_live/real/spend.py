@@ -8,10 +8,10 @@ from brierlab.journal.real import Intent, Order, Outcome
 from brierlab_live.real import guardrails
 from brierlab_live.real.broker import SETTLING_TIME, Preview, Stop, max_cost_usd, problem
 from brierlab_live.real.doctor import require_doctor
-from brierlab_live.real.manifold import Manifold
+from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.pearl import Pearl
+from brierlab_live.real.pearl import PearlBroker
 from brierlab_live.real.reconcile import conclude, open_broker
 
 
@@ -33,7 +33,7 @@ def place_order(real: RealMode, order: Order) -> Outcome | None:
 
         order = replace(order, stake_usd=stake)
         seen = preview(order)
-        if isinstance(broker, Pearl):
+        if isinstance(broker, PearlBroker):
             if book.topping_up_since:
                 raise Stop("An earlier top-up was never confirmed, and has not been swept back.")
             if seen.top_up_usd:
@@ -59,7 +59,7 @@ def pay_mech(real: RealMode, mech: Mech, intent: Intent) -> Outcome | None:
         return _send_once(real, intent, mech.send_request)
 
 
-def pay_comment(real: RealMode, manifold: Manifold, intent: Intent) -> Outcome | None:
+def pay_comment(real: RealMode, manifold: ManifoldBroker, intent: Intent) -> Outcome | None:
     with real.locked() as book:
         require_doctor(real)
         intent = replace(intent, before=intent.before | manifold.comments_before(intent.market_id))
@@ -75,7 +75,7 @@ def tidy_pearl(real: RealMode) -> None:
     with real.locked() as book:
         if book.unknown() or not (book.unswept or book.unredeemed):
             return
-        pearl = Pearl(real.workspace, guardrails.permitted(real).pearl)
+        pearl = PearlBroker(real.workspace, guardrails.permitted(real).pearl)
         since = book.topping_up_since
         if book.unswept and (since is None or real.clock() - since >= SETTLING_TIME):
             pearl.send_sweep()
@@ -88,7 +88,7 @@ def tidy_pearl(real: RealMode) -> None:
             real.record("transfer", {"action": "redeem", "done": done})
 
 
-def _top_up(real: RealMode, pearl: Pearl, amount_usd: float) -> None:
+def _top_up(real: RealMode, pearl: PearlBroker, amount_usd: float) -> None:
     transfer = {"action": "top-up", "amount_usd": amount_usd}
     real.record("transfer", {**transfer, "done": False})
     pearl.send_top_up(amount_usd)

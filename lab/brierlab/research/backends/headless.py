@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from brierlab.research.calls import Misconfigured, Reply, Request, Unanswered, storable
-from brierlab.research.settings import Settings
+from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest, Unanswered, storable
+from brierlab.research.settings import ResearchSettings
 from brierlab.research.tariff import Tariff
 
 # An API key or a cloud provider's switch would move the bill off the subscription.
@@ -30,7 +30,7 @@ _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_toke
 class HeadlessBackend:
     """Costs are the program's own estimates at API prices, and count against the budget."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ResearchSettings) -> None:
         found = shutil.which(Path(settings.headless.command).expanduser())
         if found is None:
             raise Misconfigured(
@@ -41,7 +41,7 @@ class HeadlessBackend:
         self._timeout_seconds = settings.timeout_seconds
         self._tariff = Tariff(settings)
 
-    def send(self, request: Request) -> Reply:
+    def send(self, request: ModelRequest) -> ModelReply:
         environment = {name: os.environ[name] for name in ALLOWED_VARIABLES if name in os.environ}
         environment["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(request.max_tokens)
         try:
@@ -61,7 +61,7 @@ class HeadlessBackend:
             problem = f"claude exited with {done.returncode} and no result: {done.stderr.strip()}"
             raise Unanswered(problem, maybe_billed=True) from None
 
-    def _arguments(self, request: Request) -> list[str]:
+    def _arguments(self, request: ModelRequest) -> list[str]:
         return [
             self._program, "-p", "--model", request.model, "--output-format", "json",
             *(("--effort", request.effort) if request.effort else ()),
@@ -70,13 +70,13 @@ class HeadlessBackend:
             "--max-budget-usd", f"{self._tariff.worst_usd(request):.6f}",
         ]  # fmt: skip
 
-    def _reply(self, result: dict[str, Any], request: Request) -> Reply:
+    def _reply(self, result: dict[str, Any], request: ModelRequest) -> ModelReply:
         usage, subtype = result.get("usage") or {}, str(result.get("subtype"))
         tokens = sum(int(usage.get(k) or 0) for k in _INPUTS), int(usage.get("output_tokens") or 0)
         stated = result.get("total_cost_usd")
         cost_usd = self._tariff.worst_usd(request) if stated is None else max(0.0, float(stated))
         if subtype in _BAD_REPLIES:
-            return Reply("", subtype, *tokens, cost_usd)
+            return ModelReply("", subtype, *tokens, cost_usd)
         if result.get("is_error") or subtype != "success":
             status = result.get("api_error_status") or 0
             problem = f"claude reported an error: {result.get('result') or subtype}"
@@ -89,6 +89,6 @@ class HeadlessBackend:
             raise Unanswered(f"claude answered with {', '.join(used)}", billed_usd=cost_usd)
         structured = result.get("structured_output")
         if structured is not None:
-            return Reply(storable(json.dumps(structured)), "end_turn", *tokens, cost_usd)
+            return ModelReply(storable(json.dumps(structured)), "end_turn", *tokens, cost_usd)
         stop_reason = str(result.get("stop_reason") or "end_turn")
-        return Reply(storable(str(result.get("result") or "")), stop_reason, *tokens, cost_usd)
+        return ModelReply(storable(str(result.get("result") or "")), stop_reason, *tokens, cost_usd)

@@ -9,8 +9,8 @@ from typing import Any
 import anthropic
 import httpx2
 
-from brierlab.research.calls import Misconfigured, Reply, Request, Unanswered, storable
-from brierlab.research.settings import Settings
+from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest, Unanswered, storable
+from brierlab.research.settings import ResearchSettings
 from brierlab.research.tariff import WEB_SEARCH_USD, Tariff
 from brierlab_strategy.recipe import Backend
 
@@ -22,12 +22,12 @@ _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 class SdkBackend:
     """The SDK's own retries are off, since each attempt must be reserved in the budget."""
 
-    def __init__(self, settings: Settings, local: bool) -> None:
+    def __init__(self, settings: ResearchSettings, local: bool) -> None:
         self._tariff = Tariff(settings)
         access = _local_access(settings) if local else _api_access()
         self.client = anthropic.Anthropic(max_retries=0, timeout=settings.timeout_seconds, **access)
 
-    def send(self, request: Request) -> Reply:
+    def send(self, request: ModelRequest) -> ModelReply:
         with translated_errors():
             response = self.client.messages.with_raw_response.create(**parameters(request))
             body = response.http_response.read()
@@ -54,14 +54,14 @@ def _api_access() -> dict[str, Any]:
     )
 
 
-def _local_access(settings: Settings) -> dict[str, Any]:
+def _local_access(settings: ResearchSettings) -> dict[str, Any]:
     """Nothing that is meant for the hosted service goes to a local server."""
     custom = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
     dropped = {line.partition(":")[0].strip(): anthropic.omit for line in custom if ":" in line}
     return {"base_url": settings.local.base_url, "api_key": "local", "default_headers": dropped}
 
 
-def parameters(request: Request) -> dict[str, Any]:
+def parameters(request: ModelRequest) -> dict[str, Any]:
     """The instructions come first and are the same for every market, so they can be cached."""
     system = {"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}
     body: dict[str, Any] = {
@@ -88,8 +88,8 @@ def read_message(
     backend: Backend,
     model: str,
     tariff: Tariff,
-    sent: Request | None = None,
-) -> Reply:
+    sent: ModelRequest | None = None,
+) -> ModelReply:
     """A Messages API response as a priced reply. One without usage is charged its worst case."""
     usage = message.get("usage") or {}
     fresh, output, read, written = (
@@ -101,7 +101,7 @@ def read_message(
         backend, model, fresh, output, cache_read_tokens=read, cache_write_tokens=written
     )
     blocks = message["content"]
-    return Reply(
+    return ModelReply(
         text=storable("".join(block["text"] for block in blocks if block.get("type") == "text")),
         stop_reason=str(message.get("stop_reason") or "end_turn"),
         input_tokens=fresh + read + written,

@@ -12,7 +12,7 @@ from brierlab.display import Message, counted, usd
 from brierlab.gates.looks import unseal
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.journal.checkpoint import derive
-from brierlab.journal.paper import Locked, PaperBet, line
+from brierlab.journal.paper import PaperBet, PaperForecast, line
 from brierlab.journal.state import Account, PaperState
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.progress import progress_bar
@@ -22,7 +22,7 @@ from brierlab.replay.kernel import Array
 from brierlab.replay.prepare import prepare_genome, pricing_misses, scored_frame
 from brierlab.stats.scorecard import dollars
 from brierlab.workspace import WorkspaceLike, open_workspace
-from brierlab_live.trade import Case, Runner, at_quote, decide_tick, settlement
+from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.records import Answer, Resolution
 from brierlab_strategy.rule import ANSWERED, FAILED
@@ -46,14 +46,14 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
     answers = hashlib.sha256(frame.replies.tobytes()).hexdigest()
     setting = digest([pack.hash, limits.model_dump(), answers])[:8]
     journal = workspace.journal(f"replays/{pack.name}-{prepared.id}-{setting}")
-    runner = Runner(prepared.id, "champion", prepared)
+    runner = RunningGenome(prepared.id, "champion", prepared)
     with journal.lock(), progress_bar("Replaying", len(frame)) as advance:
         account = derive(journal, PaperState).account(runner.id)
         resumed_at = account.forecasts
         advance(resumed_at)
         for now, records in _batches(account, runner, pack, frame, limits):
             journal.extend(map(line, records), now)
-            advance(sum(isinstance(record, Locked) for record in records))
+            advance(sum(isinstance(record, PaperForecast) for record in records))
 
     net = dollars(account.flow_usd - account.research_usd)
     return Message(
@@ -73,8 +73,8 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
 
 
 def _batches(
-    account: Account, runner: Runner, pack: Pack, frame: Frame, limits: Limits
-) -> Iterator[tuple[datetime, list[Locked | PaperBet]]]:
+    account: Account, runner: RunningGenome, pack: Pack, frame: Frame, limits: Limits
+) -> Iterator[tuple[datetime, list[PaperForecast | PaperBet]]]:
     """Carry on from the account's last forecast. Each batch ends with a whole tick."""
     keys = pack.columns("venue", "market_id").iloc[frame.rows].itertuples(index=False)
     moments = _moments(frame.decided_at)
@@ -95,7 +95,7 @@ def _batches(
 
     for bet in account.open.values():
         hold(bet)
-    batch: list[Locked | PaperBet] = []
+    batch: list[PaperForecast | PaperBet] = []
     cases = _cases(pack, frame.take(slice(account.forecasts, None)))
     for now, tick in groupby(cases, key=lambda case: case.snapshot.decided_at):
         batch += settle_until(now)
@@ -114,7 +114,7 @@ def _moments(microseconds: Array) -> list[datetime]:
     return list(pd.to_datetime(microseconds, unit="us", utc=True).to_pydatetime())
 
 
-def _cases(pack: Pack, frame: Frame) -> Iterator[Case]:
+def _cases(pack: Pack, frame: Frame) -> Iterator[AnsweredSnapshot]:
     for snapshot, replies in zip(pack.snapshots(frame.rows), frame.replies, strict=True):
         answers = {
             name: Answer(probability if state == ANSWERED else None, cost, closer_look)
@@ -123,4 +123,4 @@ def _cases(pack: Pack, frame: Frame) -> Iterator[Case]:
             )
             if state in (ANSWERED, FAILED)
         }
-        yield Case(snapshot, answers)
+        yield AnsweredSnapshot(snapshot, answers)

@@ -18,11 +18,11 @@ from brierlab.venues.manifold import plain_text
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.asking import answer_stranger, public_facts
-from brierlab_live.desk import Clock, wall_clock
+from brierlab_live.context import Clock, wall_clock
+from brierlab_live.own_comments import OwnComment, own_comments
 from brierlab_live.real.comments import LONGEST_COMMENT, may_answer, post_comment
 from brierlab_live.real.mode import RealMode, real_mode
-from brierlab_live.settings import load_settings
-from brierlab_live.spoken import Spoken, spoken
+from brierlab_live.settings import live_settings
 from brierlab_strategy.errors import InputError
 
 WATCHED_FOR = timedelta(days=30)
@@ -31,7 +31,7 @@ SIGNATURE = "\n(An automated answer.)"
 _LINK = re.compile(r"https?://\S+|www\.\S+", re.IGNORECASE)
 
 
-class Heard(NamedTuple):
+class StrangerComment(NamedTuple):
     market_id: str
     id: str
     thread: str
@@ -65,42 +65,44 @@ def replies(
 ) -> Message:
     """Answer each new reply to our comments, once. It needs ``real`` and ``ask.replies``."""
     workspace = open_workspace(workspace)
-    if not load_settings(workspace).ask.replies:
+    if not live_settings(workspace).ask.replies:
         raise InputError("Replies are off. Set replies = true under [ask] in config/live.toml.")
     if not real:
         raise InputError("Each answer is a public comment that costs M$1. Add --real.")
     answered, problems = 0, list[str]()
     with FileLock(workspace.journal_dir / "replies.lock"), real_mode(workspace, clock) as money:
-        for heard in _heard(workspace, clock, problems):
-            if may_answer(money, heard.market_id, heard.id):
-                answered += _reply(money, heard, problems)
+        for remark in _replies_to_us(workspace, clock, problems):
+            if may_answer(money, remark.market_id, remark.id):
+                answered += _reply(money, remark, problems)
     lines = [f"Answered {counted(answered, 'reply', 'replies')} on Manifold.", *problems]
     return Message("\n".join(lines), {"answered": answered, "problems": problems})
 
 
-def _reply(money: RealMode, heard: Heard, problems: list[str]) -> bool:
+def _reply(money: RealMode, remark: StrangerComment, problems: list[str]) -> bool:
     workspace, day = money.workspace, money.clock().date()
-    settings = load_settings(workspace)
+    settings = live_settings(workspace)
     today = [t for t in turns(workspace) if t.asker != OPERATOR and t.at.date() == day]
-    if sum(turn.asker == heard.asker for turn in today) >= settings.ask.replies_per_person:
+    if sum(turn.asker == remark.asker for turn in today) >= settings.ask.replies_per_person:
         return False
     # Strangers have their own share, so that they cannot spend what the ticks need.
     share_usd = settings.daily_model_usd * settings.ask.replies_budget_share
     left_usd = share_usd - sum(turn.spent_usd for turn in today)
-    key = market_key("manifold", heard.market_id)
-    turn = answer_stranger(workspace, heard.asker, heard.text, key, left_usd, money.clock).turn
+    key = market_key("manifold", remark.market_id)
+    turn = answer_stranger(workspace, remark.asker, remark.text, key, left_usd, money.clock).turn
     text = _postable(turn.answer)
-    posted = post_comment(money, heard.market_id, text, answers=heard.id, thread=heard.thread)
+    posted = post_comment(money, remark.market_id, text, answers=remark.id, thread=remark.thread)
     remember(workspace, replace(turn, delivered=posted.status != "refused"))
     if posted.status != "posted":
-        problems.append(f"The answer to {heard.id} on {key}: {posted.detail}")
+        problems.append(f"The answer to {remark.id} on {key}: {posted.detail}")
     return posted.status == "posted"
 
 
-def _heard(workspace: Workspace, clock: Clock, problems: list[str]) -> Iterator[Heard]:
+def _replies_to_us(
+    workspace: Workspace, clock: Clock, problems: list[str]
+) -> Iterator[StrangerComment]:
     """Others' replies to our comments, each market's oldest first."""
-    by_market: dict[str, list[Spoken]] = defaultdict(list)
-    for own in spoken(workspace):
+    by_market: dict[str, list[OwnComment]] = defaultdict(list)
+    for own in own_comments(workspace):
         by_market[own.market_id].append(own)
     venues = venue_settings(workspace)
     http = venues.http("manifold", venues.manifold.url, venues.manifold.per_second)
@@ -114,17 +116,19 @@ def _heard(workspace: Workspace, clock: Clock, problems: list[str]) -> Iterator[
             problems.append(f"Could not read the comments on {market_id}: {error}")
 
 
-def _replies_in(rows: list[wire.Row], ours: list[Spoken]) -> list[Heard]:
+def _replies_in(rows: list[wire.Row], ours: list[OwnComment]) -> list[StrangerComment]:
     threads = {own.id: own.thread for own in ours if own.id}
     accounts = {own.user for own in ours}
 
-    def read(row: wire.Row) -> Heard | None:
+    def read(row: wire.Row) -> StrangerComment | None:
         thread, user = threads.get(row.get("replyToCommentId") or ""), wire.text(row["userId"])
         if not thread or user in accounts or row.get("hidden") or row.get("deleted"):
             return None
         text = wire.prose(row.get("text") or plain_text(row.get("content") or {})).strip()
-        heard = Heard(ours[0].market_id, wire.text(row["id"]), thread, f"manifold:{user}", text)
-        return heard if text else None
+        remark = StrangerComment(
+            ours[0].market_id, wire.text(row["id"]), thread, f"manifold:{user}", text
+        )
+        return remark if text else None
 
     return wire.readable(reversed(rows), read)[0]
 

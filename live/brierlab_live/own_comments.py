@@ -13,7 +13,7 @@ from brierlab_strategy.records import Evidence
 CLOCK_SKEW = timedelta(minutes=5)
 
 
-class Spoken(NamedTuple):
+class OwnComment(NamedTuple):
     """``id`` is empty until the comment is known to be up. ``thread`` is its thread's first."""
 
     market_id: str
@@ -23,22 +23,24 @@ class Spoken(NamedTuple):
     thread: str
 
 
-def spoken(workspace: Workspace) -> list[Spoken]:
+def own_comments(workspace: Workspace) -> list[OwnComment]:
     """Every comment that was or may have been posted, oldest first."""
     found = []
     for spend in derive(workspace.journal("real"), RealBook).spends.values():
         if spend.intent.purpose == "comment" and spend.status != "unfilled":
             before, id_ = spend.intent.before, spend.outcome.reference if spend.outcome else ""
             thread = before["thread"] or id_
-            found.append(Spoken(spend.intent.market_id, spend.at, before["user"], id_, thread))
+            found.append(OwnComment(spend.intent.market_id, spend.at, before["user"], id_, thread))
     return found
 
 
-def first_spoken(workspace: Workspace) -> dict[str, datetime]:
-    return {market_key("manifold", own.market_id): own.at for own in reversed(spoken(workspace))}
+def first_comment_times(workspace: Workspace) -> dict[str, datetime]:
+    return {
+        market_key("manifold", own.market_id): own.at for own in reversed(own_comments(workspace))
+    }
 
 
-def unprompted(comments: Iterable[Evidence], since: datetime | None) -> tuple[Evidence, ...]:
+def comments_before(comments: Iterable[Evidence], since: datetime | None) -> tuple[Evidence, ...]:
     """Comments from before the bot spoke. Any later one, or edit, may be addressed to it."""
     return tuple(
         item

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from brierlab.research.briefs import as_known, recipe_key, subject_key
-from brierlab.research.calls import Queued, Reply, Request, Unanswered
+from brierlab.research.caller import Caller
+from brierlab.research.calls import ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.cutoffs import Cutoff
-from brierlab.research.desk import Desk
 from brierlab.research.estimate import rollout_usd
+from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.inquiry import Inquiry, sample_of
-from brierlab.research.library import Library
 from brierlab.research.matching import LIVE_WINDOW
 from brierlab.research.rollouts import Rollout, Sample, assemble, sample_row, stored_samples
 from brierlab.research.stages import STAGES
@@ -23,22 +23,22 @@ OnEvent = Callable[[dict[str, Any]], None]
 
 
 @dataclass(frozen=True)
-class Forecaster:
-    """``call`` is the desk's, or that of a batch. A function's recipe needs ``function``."""
+class RecipeRunner:
+    """``call`` is the caller's, or that of a batch. A function's recipe needs ``function``."""
 
     name: str
     recipe: Recipe
     texts: Mapping[str, str]
     function: Function | None
     cutoff: Cutoff
-    desk: Desk
-    library: Library
-    call: Callable[[Request], Reply]
+    caller: Caller
+    evidence: EvidenceSearch
+    call: Callable[[ModelRequest], ModelReply]
     on_event: OnEvent | None
 
     def roll_out(self, snapshot: Snapshot, live: bool) -> tuple[Rollout | Unanswered, bool]:
-        """The rollout or why there is none, and whether any of it was paid for by this desk."""
-        recipe, cache = self.recipe, self.desk.cache
+        """The rollout or why there is none, and whether any of it was paid for by this caller."""
+        recipe, cache = self.recipe, self.caller.cache
         subject = subject_key(recipe, snapshot)
         samples, paid = stored_samples(cache, recipe, subject), False
         missing = [number for number in range(recipe.samples) if number not in samples]
@@ -48,7 +48,7 @@ class Forecaster:
                     # In a batch, the other samples can join the same wave.
                     with suppress(Queued):
                         sample, keys = self._sample(snapshot, subject, number, live)
-                        paid = paid or not self.desk.paid.isdisjoint(keys)
+                        paid = paid or not self.caller.paid.isdisjoint(keys)
                         row = sample_row(self.name, recipe, snapshot, number, sample, live)
                         cache.add("rollouts", [row])
         except Unanswered as problem:
@@ -62,7 +62,7 @@ class Forecaster:
 
     def cached(self, snapshot: Snapshot) -> Rollout | None:
         subject = subject_key(self.recipe, snapshot)
-        samples = list(stored_samples(self.desk.cache, self.recipe, subject).values())
+        samples = list(stored_samples(self.caller.cache, self.recipe, subject).values())
         if len(samples) < self.recipe.samples:
             return None
         return assemble(self.recipe, subject, samples, snapshot.decided_at, self.cutoff)
@@ -72,17 +72,17 @@ class Forecaster:
         several_calls = recipe.stage in ("deep", "council") or samples > 1
         if not samples or not several_calls or recipe.stage == "function":
             return nullcontext()
-        _, worst_usd = rollout_usd(self.desk.tariff, recipe, self.texts, snapshot)
-        return self.desk.budget.admit(worst_usd)
+        _, worst_usd = rollout_usd(self.caller.tariff, recipe, self.texts, snapshot)
+        return self.caller.budget.admit(worst_usd)
 
     def _sample(
         self, snapshot: Snapshot, subject: str, number: int, live: bool
     ) -> tuple[Sample, list[str]]:
         """A sample, and the keys of its calls."""
-        known, desk = as_known(snapshot), self.desk
+        known, caller = as_known(snapshot), self.caller
         if function := self.function:
             key = f"{recipe_key(self.recipe)}:{subject}:{number}"
-            reply = desk.call_function(key, function, known)
+            reply = caller.call_function(key, function, known)
             return sample_of(reply, "", [("function", "", reply)]), [key]
 
         def announce(step: str, text: str) -> None:
@@ -92,10 +92,10 @@ class Forecaster:
                     self.on_event({**event, "step": step, "text": text})
 
         def search(source: str, query: str) -> list[Evidence]:
-            return self.library.search(source, query, known, lambda: desk.check(self.recipe))
+            return self.evidence.search(source, query, known, lambda: caller.check(self.recipe))
 
         # The web cannot be searched as of a past date, whatever the caller says.
-        now = live and desk.clock() - snapshot.decided_at <= LIVE_WINDOW
+        now = live and caller.clock() - snapshot.decided_at <= LIVE_WINDOW
         inquiry = Inquiry(
             self.recipe, self.texts, known, number, live, now, self.call, search, announce
         )

@@ -49,7 +49,7 @@ class Event:
 
 
 @dataclass
-class Trial:
+class EdgeTest:
     """Wealths are logarithms. ``worst`` counts open bets as lost; ``settled`` leaves them out.
 
     Only ``worst`` can unlock, because winners may settle first. ``settled`` benches, or each burst

@@ -15,7 +15,7 @@ from brierlab.venues.registry import open_venue
 from brierlab.venues.types import Listing
 from brierlab.workspace import Workspace
 from brierlab_live.discovery import load_discovery
-from brierlab_live.settings import load_settings
+from brierlab_live.settings import live_settings
 from brierlab_strategy.records import Book
 
 Clock = Callable[[], datetime]
@@ -26,12 +26,12 @@ def wall_clock() -> datetime:
     return datetime.now(UTC)
 
 
-class Desk:
+class TickContext:
     """Make one only while holding the tick lock."""
 
     def __init__(self, workspace: Workspace, clock: Clock) -> None:
         self.workspace, self.clock = workspace, clock
-        self.settings, self.limits = load_settings(workspace), workspace.limits()
+        self.settings, self.limits = live_settings(workspace), workspace.limits()
         self.discovery = load_discovery(workspace)
         self.journal, self.state = workspace.journal("live"), paper_state(workspace)
         self.funnel: Counter[str] = Counter()

@@ -18,7 +18,7 @@ from brierlab_strategy.records import Evidence, Snapshot
 from brierlab_strategy.schema import digest
 
 
-class Library:
+class EvidenceSearch:
     def __init__(
         self,
         workspace: Workspace,

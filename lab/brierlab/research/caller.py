@@ -21,13 +21,13 @@ from brierlab.research.calls import (
     Halted,
     Misconfigured,
     ModelBackend,
+    ModelReply,
+    ModelRequest,
     Queued,
-    Reply,
-    Request,
     Unanswered,
 )
 from brierlab.research.functions import Function
-from brierlab.research.settings import Settings
+from brierlab.research.settings import ResearchSettings
 from brierlab.research.tariff import Tariff
 from brierlab_strategy.recipe import Backend, Recipe
 from brierlab_strategy.records import Snapshot
@@ -40,7 +40,7 @@ HALT_AFTER = 16
 
 
 @dataclass
-class Lane:
+class ModelState:
     """What has been learnt about one model on one backend.
 
     Calls go one at a time until one is answered: it fills the prompt cache, finds a bad key once,
@@ -67,29 +67,33 @@ class Lane:
         yield
 
 
-class Desk:
+class Caller:
     """Safe to share between threads. ``paid`` holds the keys of the calls that were bought here."""
 
     def __init__(
-        self, settings: Settings, cache: Cache, budget: Budget, clock: Callable[[], datetime]
+        self,
+        settings: ResearchSettings,
+        cache: Cache,
+        budget: Budget,
+        clock: Callable[[], datetime],
     ) -> None:
         self.settings, self.cache, self.budget, self.clock = settings, cache, budget, clock
         self.tariff = Tariff(settings)
         self.paid: set[str] = set()
         self.interrupted = threading.Event()
         self._slots = threading.Semaphore(settings.concurrency)
-        self._lanes: dict[object, Lane] = {}
+        self._models: dict[object, ModelState] = {}
         self._backends: dict[Backend, ModelBackend] = {}
         self._dearest: dict[int, float] = {}
         self._opening = threading.Lock()
 
-    def call(self, request: Request) -> Reply:
+    def call(self, request: ModelRequest) -> ModelReply:
         """The cached reply, else a new one. Raises `Unanswered`."""
-        lane = self._lanes.setdefault(
-            (request.backend, request.model, request.web_searches), Lane()
+        state = self._models.setdefault(
+            (request.backend, request.model, request.web_searches), ModelState()
         )
 
-        def buy(key: str) -> Reply:
+        def buy(key: str) -> ModelReply:
             retrying = Retrying(
                 stop=stop_after_attempt(self.settings.attempts),
                 retry=retry_if_exception(lambda e: isinstance(e, Unanswered) and e.retry),
@@ -98,20 +102,20 @@ class Desk:
                 reraise=True,
             )
             try:
-                reply: Reply = retrying(self._attempt, key, request, lane)
+                reply: ModelReply = retrying(self._attempt, key, request, state)
             except Halted:
                 raise
             except Unanswered as problem:
-                lane.failures_in_a_row += 1
-                if lane.failures_in_a_row >= HALT_AFTER:
-                    lane.halted = Halted(f"gave up after {HALT_AFTER} calls in a row: {problem}")
+                state.failures_in_a_row += 1
+                if state.failures_in_a_row >= HALT_AFTER:
+                    state.halted = Halted(f"gave up after {HALT_AFTER} calls in a row: {problem}")
                 raise
-            lane.failures_in_a_row = 0
+            state.failures_in_a_row = 0
             return reply
 
         return self._once(request.key, buy)
 
-    def call_function(self, key: str, function: Function, snapshot: Snapshot) -> Reply:
+    def call_function(self, key: str, function: Function, snapshot: Snapshot) -> ModelReply:
         """A function that charges more than it declared reserves that much from then on."""
         worst_usd = self._dearest.get(id(function.call), function.max_cost_usd)
         reply = self._once(
@@ -120,7 +124,7 @@ class Desk:
         self._dearest[id(function.call)] = max(worst_usd, reply.cost_usd)
         return reply
 
-    def _once(self, key: str, buy: Callable[[str], Reply]) -> Reply:
+    def _once(self, key: str, buy: Callable[[str], ModelReply]) -> ModelReply:
         """``buy(key)``, unless a reply is cached or another thread or process is buying it."""
         while isinstance(found := self.cache.claim(key), str):
             if found.startswith(BATCH):
@@ -134,7 +138,7 @@ class Desk:
             self.cache.release(key)
             raise
 
-    def _spend(self, key: str, worst_usd: float, send: Callable[[], Reply]) -> Reply:
+    def _spend(self, key: str, worst_usd: float, send: Callable[[], ModelReply]) -> ModelReply:
         """One attempt, reserved before it is sent and stored as soon as it is answered."""
         with self._slots:
             self.budget.reserve(worst_usd)
@@ -157,7 +161,7 @@ class Desk:
         )
         self.backend(recipe.backend)
 
-    def keep(self, key: str, reply: Reply) -> Reply:
+    def keep(self, key: str, reply: ModelReply) -> ModelReply:
         reply = replace(reply, received_at=self.clock().timestamp())
         self.cache.keep(key, reply)
         self.paid.add(key)
@@ -169,30 +173,30 @@ class Desk:
                 self._backends[name] = self._open(name)
             return self._backends[name]
 
-    def _attempt(self, key: str, request: Request, lane: Lane) -> Reply:
+    def _attempt(self, key: str, request: ModelRequest, state: ModelState) -> ModelReply:
         worst_usd = self.tariff.worst_usd(request)
 
-        def send() -> Reply:
-            self._sleep(lane.paused_until - time.monotonic())
-            if lane.halted:
-                raise type(lane.halted)(str(lane.halted))
+        def send() -> ModelReply:
+            self._sleep(state.paused_until - time.monotonic())
+            if state.halted:
+                raise type(state.halted)(str(state.halted))
             try:
                 reply = self.backend(request.backend).send(request)
             except Misconfigured as problem:
-                lane.halted = problem
+                state.halted = problem
                 raise
             except Unanswered as problem:
                 if problem.wait_seconds:  # the limit is the account's, so every thread waits
                     pause = min(problem.wait_seconds, LONGEST_WAIT_SECONDS)
-                    lane.paused_until = max(lane.paused_until, time.monotonic() + pause)
+                    state.paused_until = max(state.paused_until, time.monotonic() + pause)
                 raise
             if worst_usd:
-                lane.overrun = max(lane.overrun, reply.cost_usd / worst_usd)
-            lane.answered = True
+                state.overrun = max(state.overrun, reply.cost_usd / worst_usd)
+            state.answered = True
             return reply
 
-        with lane.turn():
-            return self._spend(key, worst_usd * lane.overrun, send)
+        with state.turn():
+            return self._spend(key, worst_usd * state.overrun, send)
 
     def _open(self, name: Backend) -> ModelBackend:
         if name == "headless":
@@ -212,7 +216,7 @@ class Desk:
 
 
 def _backoff(state: RetryCallState) -> float:
-    """A server that named a wait has paused the lane already."""
+    """A server that named a wait has paused its model already."""
     problem = state.outcome and state.outcome.exception()
     if isinstance(problem, Unanswered) and problem.wait_seconds is not None:
         return 0.0
