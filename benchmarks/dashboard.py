@@ -8,7 +8,7 @@ from pathlib import Path
 
 from brierlab.journal.paper import PaperBet, RecordedRollout, RecordedSnapshot, Resolved, Tick, line
 from brierlab.journal.promotion import Promotion
-from brierlab.journal.state import Account
+from brierlab.record.state import Account
 from brierlab.report.site import NAV, Site
 from brierlab.workspace import Workspace
 from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from statistics import quantiles
 
+from brierlab.core.log import START, JournalEntry
 from brierlab.gates.edge_test import mixed
 from brierlab.gates.real_money import Gate, gate_status
-from brierlab.journal.log import START, JournalEntry
 from brierlab.workspace import open_workspace
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)

@@ -20,7 +20,7 @@ import httpx2
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
-from brierlab.journal.checkpoint import decode
+from brierlab.core.checkpoint import decode
 from brierlab.journal.paper import PaperBet, PaperForecast, RecordedSnapshot, Resolved, Tick, line
 from brierlab.workspace import Workspace
 from brierlab_live.trade import settlement
@@ -52,7 +52,7 @@ def timed_tick(loop):
         return httpx2.Response(status, content=content)
 
     client = httpx2.Client(transport=httpx2.MockTransport(serve))
-    with patch("brierlab.venues.http._client", lambda: client):
+    with patch("brierlab.core.http._client", lambda: client):
         began = time.perf_counter()
         assert loop.tick().tick.forecasts == MARKETS
         return time.perf_counter() - began - sum(serving)

@@ -6,6 +6,7 @@ beside the usual practice: a one-sided 5% t-test on the same bets.
 
 import sys
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 from scipy.stats import ttest_1samp
@@ -70,7 +71,9 @@ def finds_edge(seed):
         run = brierlab.optimize("pack", workspace=folder)
         result = brierlab.backtest(run.champion, "pack", "held-out", workspace=folder)
         truth = world.truth[result.rows["market_id"]].to_numpy()
-    return run.beats_market, result.ledger.net_if(truth).mean()
+    return run.beats_market, replace(
+        result.ledger, frame=result.ledger.frame.with_payout(truth)
+    ).net_usd.mean()
 
 
 def drops_useless_research(seed):

@@ -11,7 +11,7 @@ from scipy.special import expit
 import brierlab
 from brierlab import simulate
 from brierlab.replay.engine import replay
-from brierlab.replay.prepare import split_frame
+from brierlab.replay.frame import split_frame
 from brierlab.search import objective
 from brierlab.search.tune import SearchSettings, tune
 from brierlab.simulate import Forecaster

@@ -5,9 +5,8 @@ The API is listed in ``__init__.pyi``; each name is imported on first use, to ke
 
 import lazy_loader
 
-from brierlab.plugins import plugin
-
-__version__ = "0.1.0"
+from brierlab.core.plugins import plugin
+from brierlab.core.version import __version__ as __version__
 
 _lookup, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

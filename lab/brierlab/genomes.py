@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import tomli_w
 
-from brierlab.display import Result
-from brierlab.files import read_toml, write_text
+from brierlab.core.display import Result
+from brierlab.core.files import read_toml, write_text
 from brierlab.packs.taxonomy import plain_label
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
 from brierlab_strategy.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtr
 
-from brierlab.replay.kernel import Array
+from brierlab.core.arrays import Array
 
 # How far the truth lies from the price in each category: a standard deviation in log-odds.
 EDGE = {

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from brierlab.files import read_toml
-from brierlab.journal.log import Journal
+from brierlab.core.files import read_toml
+from brierlab.core.log import Journal
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.schema import ModelT, parse

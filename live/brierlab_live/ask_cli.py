@@ -8,7 +8,7 @@ import brierlab_live as live
 from brierlab.cli.common import WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 

@@ -8,18 +8,19 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from brierlab.display import Result, usd
-from brierlab.files import read_text
+from brierlab.core.clock import Clock, wall_clock
+from brierlab.core.display import Result, usd
+from brierlab.core.files import read_text
+from brierlab.core.secrets import storable
 from brierlab.gates.halt import is_halted
-from brierlab.journal.recall import Recall, recall, words
 from brierlab.journal.talk import OPERATOR, Turn, remember, turns
+from brierlab.record.sharing import serve_settings
 from brierlab.report.public import Public
-from brierlab.report.settings import serve_settings
+from brierlab.report.recall import Recall, recall, words
+from brierlab.research.backends.calls import Unanswered
 from brierlab.research.briefs import section
-from brierlab.research.calls import Unanswered, storable
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.budget import budgeted
-from brierlab_live.context import Clock, wall_clock
 from brierlab_live.settings import live_settings
 from brierlab_strategy.errors import InputError
 

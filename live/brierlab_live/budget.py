@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from brierlab.journal.state import paper_state
+from brierlab.core.clock import Clock
+from brierlab.record.state import paper_state
 from brierlab.research.ask import Researcher, open_researcher
 from brierlab.research.runner import OnEvent
 from brierlab.workspace import Workspace
-from brierlab_live.context import Clock
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from brierlab_live import ask_cli
 from brierlab_live.real import cli as real_commands
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -80,7 +80,7 @@ def note(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Put a note in front of the forecasters."""
-    from brierlab.journal import notes
+    from brierlab.record import notes
 
     if remove is not None:
         return notes.remove_note(remove, workspace=workspace)

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from brierlab.display import Message, counted
+from brierlab.core.clock import Clock, wall_clock
+from brierlab.core.display import Message, counted
 from brierlab.journal.paper import market_key, split_key
-from brierlab.journal.recall import recall
 from brierlab.journal.talk import OPERATOR, remember, turns
+from brierlab.report.recall import recall
 from brierlab.venues import wire
 from brierlab.venues.manifold import plain_text
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.asking import answer_stranger, public_facts
-from brierlab_live.context import Clock, wall_clock
 from brierlab_live.own_comments import OwnComment, own_comments
 from brierlab_live.real.comments import LONGEST_COMMENT, may_answer, post_comment
 from brierlab_live.real.mode import RealMode, real_mode

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from datetime import UTC, datetime
 from typing import TypeVar
 
-from brierlab.journal.checkpoint import catch_up
+from brierlab.core.checkpoint import catch_up
+from brierlab.core.clock import Clock
+from brierlab.core.http import Refused
+from brierlab.core.secrets import without_secrets
 from brierlab.journal.paper import Line, market_key, split_key
-from brierlab.journal.state import paper_state
-from brierlab.research.calls import without_secrets
+from brierlab.record.state import paper_state
 from brierlab.venues.client import Client
-from brierlab.venues.http import Refused
 from brierlab.venues.registry import open_venue
 from brierlab.venues.types import Listing
 from brierlab.workspace import Workspace
@@ -18,12 +18,7 @@ from brierlab_live.discovery import load_discovery
 from brierlab_live.settings import live_settings
 from brierlab_strategy.records import Book
 
-Clock = Callable[[], datetime]
 T = TypeVar("T")
-
-
-def wall_clock() -> datetime:
-    return datetime.now(UTC)
 
 
 class TickContext:

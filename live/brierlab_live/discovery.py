@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from brierlab.files import read_toml
+from brierlab.core.files import read_toml
 from brierlab.venues.types import Listing, Query
 from brierlab.workspace import Workspace
 from brierlab_strategy.schema import Model, parse

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from brierlab.journal.status import Status, paper_status
+from brierlab.workflows.status import Status, paper_status
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_live.settings import live_settings
 

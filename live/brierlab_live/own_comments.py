@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from brierlab.journal.checkpoint import derive
+from brierlab.core.checkpoint import derive
 from brierlab.journal.paper import market_key
-from brierlab.journal.real import RealBook
+from brierlab.record.real_book import RealBook
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence
 

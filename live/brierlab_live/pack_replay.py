@@ -8,19 +8,18 @@ from itertools import groupby
 
 import pandas as pd
 
-from brierlab.display import Message, counted, usd
+from brierlab.core.arrays import Array
+from brierlab.core.checkpoint import derive
+from brierlab.core.display import Message, counted, dollars, usd
+from brierlab.core.progress import progress_bar
 from brierlab.gates.looks import unseal
 from brierlab.genomes import GenomeLike, load_genome
-from brierlab.journal.checkpoint import derive
 from brierlab.journal.paper import PaperBet, PaperForecast, line
-from brierlab.journal.state import Account, PaperState
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.progress import progress_bar
+from brierlab.prepare import on_pack
+from brierlab.record.state import Account, PaperState
 from brierlab.replay.engine import forecast, genes_by_category
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
-from brierlab.replay.prepare import prepare_genome, pricing_misses, scored_frame
-from brierlab.stats.scorecard import dollars
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
 from brierlab_strategy.limits import Limits
@@ -36,9 +35,9 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
     """Play every resolved snapshot of a pack through the live loop, or finish doing so."""
     workspace = open_workspace(workspace)
     named, pack = load_genome(genome, workspace=workspace), load_pack(pack, workspace=workspace)
-    prepared, limits = prepare_genome(workspace, pack, named.genome), workspace.limits()
-    frame, _ = scored_frame(workspace, pack, prepared, "all")
-    with pricing_misses(workspace, pack, prepared):  # before anything is written
+    ready, limits = on_pack(workspace, pack, named.genome), workspace.limits()
+    prepared, frame = ready.genome, ready.scored_frame("all")
+    with ready.pricing_misses():  # before anything is written
         forecast(frame, genes_by_category(frame, prepared), limits.caps())
     unseal(workspace, pack, "live replay")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from operator import methodcaller
 
-from brierlab.journal.notes import notes_for
 from brierlab.journal.paper import Mode
 from brierlab.packs.taxonomy import load_taxonomy
+from brierlab.record.notes import notes_for
 from brierlab.venues.books import quote_from_book, walk
 from brierlab.venues.types import Listing
 from brierlab_live.context import TickContext, key_of

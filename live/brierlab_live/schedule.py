@@ -10,12 +10,13 @@ from functools import partial
 
 from filelock import FileLock, Timeout
 
-from brierlab.display import Message, Result, counted
+from brierlab.core.clock import Clock, wall_clock
+from brierlab.core.display import Message, Result, counted
+from brierlab.core.secrets import without_secrets
 from brierlab.gates.halt import is_halted
-from brierlab.journal.state import paper_state
-from brierlab.research.calls import without_secrets
+from brierlab.record.state import paper_state
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.context import Clock, TickContext, wall_clock
+from brierlab_live.context import TickContext
 from brierlab_live.real.mode import real_mode
 from brierlab_live.settings import LiveSettings, live_settings
 from brierlab_live.ticking import TickResult, tick
@@ -61,7 +62,7 @@ def run(
 
 def review(*, clock: Clock = wall_clock, workspace: WorkspaceLike = None) -> Message:
     """Refresh, optimize from the champion, and promote only on an improved verdict."""
-    from brierlab.journal.review import review
+    from brierlab.workflows.review import review
 
     workspace = open_workspace(workspace)
     return review(live_settings(workspace).review.min_new_events, now=clock(), workspace=workspace)
@@ -70,7 +71,7 @@ def review(*, clock: Clock = wall_clock, workspace: WorkspaceLike = None) -> Mes
 def _due(
     workspace: Workspace, settings: LiveSettings, real: bool, clock: Clock
 ) -> Iterator[Callable[[], Result]]:
-    from brierlab.journal.retro import record_retro
+    from brierlab.workflows.retro import record_retro
 
     now, state = clock(), paper_state(workspace)
     # Not only when positive: a tick once stamped in the future must not put off all later ones.

@@ -3,9 +3,9 @@
 import zlib
 from collections.abc import Iterator
 
-from brierlab.journal.checkpoint import decode
+from brierlab.core.checkpoint import decode
 from brierlab.journal.paper import Correction, PaperBet, Resolved, Settle, line, split_key
-from brierlab.journal.state import PaperState
+from brierlab.record.state import PaperState
 from brierlab_live.context import TickContext
 from brierlab_live.trade import settlement
 from brierlab_strategy.records import Resolution

@@ -7,16 +7,18 @@ from typing import Any
 
 from filelock import FileLock
 
-from brierlab.display import Message, Result, counted, usd
+from brierlab.core.checkpoint import save
+from brierlab.core.clock import Clock, wall_clock
+from brierlab.core.display import Message, Result, counted, usd
 from brierlab.gates.halt import is_halted
 from brierlab.gates.real_money import gate_status
-from brierlab.journal.checkpoint import save
-from brierlab.journal.notes import notes_for
 from brierlab.journal.paper import Line, Mode, PaperBet, RecordedSnapshot, Role, Tick, line
-from brierlab.journal.promotion import Promotion, lineup
-from brierlab.journal.status import funnel_text, outage_text
+from brierlab.journal.promotion import Promotion
+from brierlab.record.lineup import lineup
+from brierlab.record.notes import notes_for
+from brierlab.workflows.status import funnel_text, outage_text
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.context import Clock, TickContext, wall_clock
+from brierlab_live.context import TickContext
 from brierlab_live.real import twin
 from brierlab_live.real.mode import RealMode, real_mode
 from brierlab_live.research import TickAnswers, research

@@ -13,6 +13,10 @@ MOMENTUM_MIN_AGE = timedelta(days=1)
 MOMENTUM_MAX_AGE = timedelta(days=30)
 
 
+# Live researches a scanned market, then decides on a fresh book at most this much later.
+LIVE_WINDOW = timedelta(hours=1)
+
+
 class Level(NamedTuple):
     price: float
     shares: float

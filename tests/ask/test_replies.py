@@ -3,7 +3,7 @@ import json
 import pytest
 
 import brierlab
-from brierlab.journal.notes import notes_for
+from brierlab.record.notes import notes_for
 from brierlab_live.asking import WITHHELD
 from support.brokers import KEY
 from support.pages import sell

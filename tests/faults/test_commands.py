@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 import brierlab
-from brierlab.journal.log import Journal
+from brierlab.core.log import Journal
 
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
 DISK = os.environ.get("FAULT_DISK")

@@ -10,13 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import brierlab
-from brierlab.files import staged, write_text
+from brierlab.core.files import staged, write_text
+from brierlab.core.log import Journal
 from brierlab.gates.halt import is_halted
-from brierlab.journal.log import Journal
 
 KILLED = """
 import os, pathlib, sys
-from brierlab.files import staged
+from brierlab.core.files import staged
 with staged(pathlib.Path(sys.argv[1])) as draft:
     draft.mkdir()
     (draft / "part").write_text("half")

@@ -3,8 +3,8 @@
 from datetime import UTC, datetime
 
 import brierlab
-from brierlab.runs.export import opened_export
-from brierlab.runs.run import as_stored
+from brierlab.workflows.export import opened_export
+from brierlab.workflows.run import as_stored
 
 NOW = datetime(2026, 8, 1, 13, tzinfo=UTC)
 SCORES = ("snapshots", "brier", "market_brier", "bets", "fees_usd", "research_usd", "net_usd")

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 import brierlab
-from brierlab.journal import log
+from brierlab.core import log
 
 REFUSAL = "written in format 99, but this release reads up to format .*Upgrade brierlab"
 

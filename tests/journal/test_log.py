@@ -8,8 +8,8 @@ from typing import ClassVar
 import pytest
 
 from brierlab import InputError
-from brierlab.journal.checkpoint import derive
-from brierlab.journal.log import START, Cursor
+from brierlab.core.checkpoint import derive
+from brierlab.core.log import START, Cursor
 from brierlab.journal.verify import verify_journal
 
 

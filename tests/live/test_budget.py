@@ -1,7 +1,7 @@
 import pytest
 
 import brierlab
-from brierlab.journal.notes import add_note
+from brierlab.record.notes import add_note
 from brierlab.research.ask import Researcher
 from brierlab.research.lookup import find_recipe
 from brierlab_strategy.genome import raw

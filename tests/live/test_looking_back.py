@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 
 import brierlab
-from brierlab.journal.notes import notes_for
-from brierlab.journal.retro import record_retro
-from brierlab.journal.state import paper_state
+from brierlab.record.notes import notes_for
+from brierlab.record.state import paper_state
+from brierlab.workflows.retro import record_retro
 from support.paper_loop import ladder
 
 

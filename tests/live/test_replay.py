@@ -7,9 +7,9 @@ import pytest
 
 import brierlab
 from brierlab import simulate
+from brierlab.core.log import Journal
 from brierlab.importers.api import import_pack
-from brierlab.journal.log import Journal
-from brierlab.replay.backtest import backtest
+from brierlab.studies.backtest import backtest
 from brierlab_strategy.genome import Genes, Genome, Rung, Stat
 
 LADDER = Genome(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import brierlab
-from brierlab.journal.ledger import positions
+from brierlab.record.ledger import positions
 from support.paper_loop import VENUES, ladder
 from support.venues import Reply
 

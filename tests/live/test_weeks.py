@@ -6,9 +6,9 @@ from datetime import timedelta
 import pytest
 
 import brierlab
-from brierlab.journal.retro import lessons_for
 from brierlab.packs.replies import PROSPECTIVE
 from brierlab.research.lookup import pin_recipes
+from brierlab.workflows.retro import lessons_for
 from support.paper_loop import ladder
 
 

@@ -3,9 +3,9 @@ import threading
 import pytest
 
 from brierlab import InputError
+from brierlab.core.checkpoint import derive, save
 from brierlab.gates.real_money import Gate
 from brierlab.gates.real_money_limits import RealConfig, real_config
-from brierlab.journal.checkpoint import derive, save
 from brierlab.report.site import Site
 from brierlab.workspace import Workspace, bundled
 from brierlab_live.real.doctor import doctor

@@ -5,8 +5,8 @@ import pytest
 
 from brierlab import InputError
 from brierlab.gates.halt import is_halted
-from brierlab.journal.ledger import positions
-from brierlab.journal.real import real_record
+from brierlab.record.ledger import positions
+from brierlab.record.real_book import real_record
 from brierlab_live.real import pearl
 from brierlab_live.real.reconcile import reconcile
 from support.real_desk import corrected

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from brierlab.core.http import Http, Outage
+from brierlab.core.log import Journal
 from brierlab.gates.halt import is_halted
-from brierlab.journal.log import Journal
-from brierlab.venues.http import Http, Outage
 from brierlab_live.real.halt import halt, resume
 from support.brokers import FAULTS
 

@@ -6,8 +6,8 @@ import pytest
 import brierlab
 from brierlab import InputError, install_hook, validate
 from brierlab.simulate import world
-from brierlab.validation import config_loaders
-from brierlab.validation_hook import staged_problems
+from brierlab.workflows.git_hook import staged_problems
+from brierlab.workflows.validate import config_loaders
 from brierlab.workspace import Workspace, bundled
 
 

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import brierlab
-from brierlab.query import TABLES
+from brierlab.report.query import TABLES
 from brierlab.research.ask import open_researcher
 from brierlab.simulate import world
 from brierlab_strategy.genome import raw

@@ -12,9 +12,9 @@ from scipy.special import expit, logit
 
 import brierlab
 from brierlab import simulate
-from brierlab.files import write_text
+from brierlab.core.files import write_text
+from brierlab.research.backends.calls import Unanswered
 from brierlab.research.backends.sdk import SdkBackend, parameters, read_message
-from brierlab.research.calls import Unanswered
 from brierlab.workspace import Workspace
 from support.models import ModelServer, asks_for, section
 from support.research import configure

@@ -6,8 +6,8 @@ from matplotlib.text import Text
 
 import brierlab
 from brierlab import simulate
-from brierlab.display import Message
-from brierlab.gates.verdict import transfer_ledger
+from brierlab.core.display import Message
+from brierlab.prepare import on_pack
 from brierlab.report import charts
 from brierlab.report.plots import kinds
 from brierlab.report.story import luck_nets
@@ -98,7 +98,9 @@ def test_unknown_costs_do_not_put_the_cost_axis_around_zero(results):
 def test_luck_is_drawn_with_the_siblings_that_the_verdict_joined(results, monkeypatch):
     ledger = results["backtest"].ledger
     apart = luck_nets(ledger).std()
-    monkeypatch.setattr("brierlab.report.story.hidden_events", lambda own: own.frame.event // 20)
+    monkeypatch.setattr(
+        "brierlab.report.story.independent_events", lambda own: own.frame.event // 20
+    )
     assert luck_nets(ledger).std() > 1.5 * apart
 
 
@@ -115,7 +117,8 @@ def test_a_sealed_backtest_plots_its_total_and_stays_sealed(results):
 def test_the_drawn_luck_is_the_verdicts_null(demo):
     own = demo.run
     pack = demo.skill.claimed.pack
-    nets = luck_nets(transfer_ledger(own.workspace, pack, own.champion.genome))
+    ready = on_pack(own.workspace, pack, own.champion.genome)
+    nets = luck_nets(ready.replay(ready.frame("transfer")))
     assert abs(nets.mean()) < 4 * nets.std() / np.sqrt(len(nets))
     assert (nets >= own.verdict.champion.net_usd).mean() == pytest.approx(
         own.verdict.p_value, abs=0.002

@@ -10,6 +10,7 @@ import pytest
 
 import brierlab
 from brierlab import simulate
+from brierlab.core.display import usd
 from brierlab.report import board
 from brierlab.report.pages import headline, run_page
 from brierlab.report.site import NAV, Site
@@ -104,7 +105,7 @@ def test_the_arena_agrees_with_live_score_after_real_ticks(workspace, monkeypatc
     with workspace.journal("live").lock():
         pages = {name: site.page(name) for name in site.names()}
     assert score["scored"] == 15 and f"{score['brier_delta']:+.4f}" in pages["index.html"]
-    assert brierlab.display.usd(score["net_usd"], signed=True) in pages["index.html"]
+    assert usd(score["net_usd"], signed=True) in pages["index.html"]
     assert files(workspace) == before
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import brierlab
 from brierlab.research.ask import open_researcher
-from brierlab.research.calls import OverBudget
+from brierlab.research.backends.calls import OverBudget
 from brierlab.research.lookup import cached_replies
 from brierlab_strategy.genome import raw
 from brierlab_strategy.rule import FAILED, NOT_YET

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 import brierlab
-from brierlab.runs.export import opened_export
+from brierlab.workflows.export import opened_export
 from brierlab_strategy.genome import raw
 from support.research import pack_of, roll
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import brierlab
-from brierlab.venues.http import Http
+from brierlab.core.http import Http
 from support.research import configure, pack_of, roll
 
 PROGRAM, MODEL = os.environ.get("BRIERLAB_LLAMA_SERVER"), os.environ.get("BRIERLAB_GGUF")

@@ -7,7 +7,7 @@ import pytest
 
 import brierlab
 from brierlab import simulate
-from brierlab.replay.prepare import split_frame
+from brierlab.replay.frame import split_frame
 from brierlab.search import study
 from brierlab.search.tune import Search, SearchSettings
 from brierlab.workspace import Workspace

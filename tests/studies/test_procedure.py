@@ -6,7 +6,7 @@ import pytest
 
 import brierlab
 from brierlab.replay.engine import replay
-from brierlab.replay.prepare import split_frame
+from brierlab.replay.frame import split_frame
 from brierlab.simulate import world
 from brierlab.studies.folds import make_folds
 from brierlab.studies.null_test import redrawn, search_replicate

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import brierlab
-from brierlab.replay.prepare import split_frame
+from brierlab.replay.frame import split_frame
 from brierlab.simulate import world
-from brierlab.studies.simultaneous import rank
+from brierlab.stats.simultaneous import rank
 from brierlab_strategy.genome import raw
 
 
@@ -52,7 +52,7 @@ def test_intervals_and_ties_hold_for_twenty_equal_genomes_at_once(pack_of, kind)
     missed, dropped = [], []
     for _ in range(80):
         surprise = (rng.random(frame.event.max() + 1)[frame.event] < frame.price) - frame.price
-        ranking = rank(frame, [(shares * surprise, shares) for shares in sold])
+        ranking = rank(frame.price, frame.event, [(shares * surprise, shares) for shares in sold])
         missed.append((np.abs(ranking.total) > ranking.margin).any())
         dropped.append(1 - ranking.could_be_best.mean())
     assert np.mean(missed) <= 0.1 and np.mean(dropped) <= 0.05

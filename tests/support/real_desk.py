@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import tomli_w
 
-from brierlab.journal.ledger import positions
 from brierlab.journal.paper import (
     Correction,
     PaperBet,
@@ -15,7 +14,8 @@ from brierlab.journal.paper import (
     line,
 )
 from brierlab.journal.promotion import Promotion
-from brierlab.journal.real import real_record
+from brierlab.record.ledger import positions
+from brierlab.record.real_book import real_record
 from brierlab_live.real import twin
 from brierlab_live.real.mode import RealMode
 from brierlab_live.trade import settlement

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import tomli_w
 
 import brierlab
-from brierlab.files import read_toml, write_text
+from brierlab.core.files import read_toml, write_text
 from brierlab.packs.build import pack_from_records
 from brierlab_strategy.records import Quote, Resolution, Snapshot
 from support.models import LoopbackServer, Response

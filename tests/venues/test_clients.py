@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from brierlab import InputError
+from brierlab.core.http import Outage
 from brierlab.venues.books import quote_from_book
-from brierlab.venues.http import Outage
 from brierlab.venues.registry import VENUES, open_venue
 from brierlab.venues.types import Query
 from brierlab_strategy import decide

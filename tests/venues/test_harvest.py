@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 import brierlab
-from brierlab.venues.http import Outage
+from brierlab.core.http import Outage
 from support.venues import HANG_UP, Reply
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)

@@ -3,8 +3,8 @@ import traceback
 
 import pytest
 
-from brierlab.venues import http
-from brierlab.venues.http import Http, Outage, Refused
+from brierlab.core import http
+from brierlab.core.http import Http, Outage, Refused
 from support.venues import HANG_UP, Reply
 
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from brierlab import InputError
+from brierlab.core.http import Outage
 from brierlab.research.ask import open_researcher
 from brierlab.venues import odds
-from brierlab.venues.http import Outage
 from brierlab.venues.odds_match import Game, fair_chance, yes_team
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Answer, Quote, Snapshot

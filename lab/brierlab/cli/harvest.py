@@ -7,7 +7,7 @@ import typer
 from brierlab.cli.common import WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -40,7 +40,7 @@ def harvest(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Fetch a venue's resolved markets into a pack. Run it again to resume."""
-    from brierlab.packs.harvest import harvest_pack
+    from brierlab.importers.harvest import harvest_pack
 
     return harvest_pack(
         venue,

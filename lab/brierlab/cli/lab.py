@@ -17,7 +17,7 @@ from brierlab.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -35,8 +35,8 @@ def backtest(
 ) -> "Result":
     """Replay a genome on a split, with every limit applied."""
     import brierlab
-    from brierlab.csv_out import write_csv
-    from brierlab.files import staged
+    from brierlab.core.csv_out import write_csv
+    from brierlab.core.files import staged
 
     result = brierlab.backtest(genome, pack, split, workspace=workspace)
     if rows is not None:
@@ -60,7 +60,7 @@ def sweep(
 ) -> "Result":
     """Score a grid of genes on the opt split."""
     import brierlab
-    from brierlab.csv_out import write_csv
+    from brierlab.core.csv_out import write_csv
 
     # `--grid A B` is read as `--grid A --grid B`.
     axes = [axis.partition("=")[::2] for axis in (*grid, *(more or ()))]

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from brierlab import __version__
 from brierlab.cli import (
     harvest,
     journal,
@@ -22,7 +21,8 @@ from brierlab.cli import (
     workspace,
 )
 from brierlab.cli.common import JsonOption, WorkspaceOption
-from brierlab.plugins import plugin
+from brierlab.core.plugins import plugin
+from brierlab.core.version import __version__
 
 # The order in which a newcomer needs them, which is not how the modules group them.
 PANELS = {

@@ -8,7 +8,7 @@ import typer
 from brierlab.cli.common import PackOption, WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -93,9 +93,9 @@ def add_forecasts(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Copy a pack with another forecaster attached, and report what that one adds."""
-    from brierlab.importers import attach
+    import brierlab
 
-    return attach.add_forecasts(
+    return brierlab.add_forecasts(
         paths,
         pack,
         name,

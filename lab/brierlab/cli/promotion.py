@@ -8,7 +8,7 @@ from brierlab.cli import pack as pack_commands
 from brierlab.cli.common import GenomeArgument, WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -26,7 +26,7 @@ def promote(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Make a genome the paper champion. After the first, it needs an improved verdict."""
-    from brierlab.journal.promoting import promote
+    from brierlab.workflows.promote import promote
 
     return promote(genome, pack=pack, force=force, reason=reason, workspace=workspace)
 
@@ -34,7 +34,7 @@ def promote(
 @command(app)
 def rollback(reason: ReasonOption = "", workspace: WorkspaceOption = None) -> "Result":
     """Undo the latest promotion."""
-    from brierlab.journal.promoting import rollback
+    from brierlab.workflows.promote import rollback
 
     return rollback(reason, workspace=workspace)
 
@@ -48,6 +48,6 @@ def refresh(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Turn what has settled live into a new pack, whose transfer split is the fresh events."""
-    from brierlab.packs.refresh import refresh_pack
+    from brierlab.workflows.refresh import refresh_pack
 
     return refresh_pack(pack, name, workspace=workspace)

@@ -8,7 +8,7 @@ import typer
 from brierlab.cli.common import WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -56,8 +56,8 @@ def sql(
 ) -> "Result":
     """Query packs, rollouts, runs and the journal. Read-only, and without transfer."""
     import brierlab
-    from brierlab.csv_out import write_csv
-    from brierlab.display import Message
+    from brierlab.core.csv_out import write_csv
+    from brierlab.core.display import Message
 
     rows = brierlab.sql(query, param, workspace=workspace)
     if out is None:

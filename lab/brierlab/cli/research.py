@@ -8,7 +8,7 @@ import typer
 from brierlab.cli.common import PackOption, WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -47,6 +47,6 @@ def export(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Write a run as one file that reproduce replays on another machine, with no key."""
-    from brierlab.runs.export import export
+    from brierlab.workflows.export import export
 
     return export(run, out, workspace=workspace)

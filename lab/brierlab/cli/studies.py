@@ -17,7 +17,7 @@ from brierlab.cli.common import (
 )
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 

@@ -7,7 +7,7 @@ import typer
 from brierlab.cli.common import WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -23,8 +23,8 @@ def validate(
     workspace: WorkspaceOption = None,
 ) -> "Result":
     """Check config, ceilings, genomes, packs and the journal. Exits non-zero on any problem."""
-    from brierlab import validation, validation_hook
+    import brierlab
 
     if install_hook:
-        return validation_hook.install_hook(workspace=workspace)
-    return validation.validate(staged=staged, workspace=workspace)
+        return brierlab.install_hook(workspace=workspace)
+    return brierlab.validate(staged=staged, workspace=workspace)

@@ -7,7 +7,7 @@ import typer
 from brierlab.cli.common import WorkspaceOption, command
 
 if TYPE_CHECKING:
-    from brierlab.display import Result
+    from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from brierlab.files import read_text
+from brierlab.core.files import read_text
 from brierlab_strategy.records import Evidence
 
 MAX_DOCUMENTS = 4

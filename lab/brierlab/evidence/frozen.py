@@ -41,8 +41,3 @@ def from_stored(stored: list[Any]) -> Evidence:
     source, title, fetched, text, url, published = stored
     published_at = datetime.fromisoformat(published) if published else None
     return Evidence(source, title, datetime.fromisoformat(fetched), text, url, published_at)
-
-
-def storable_text(text: str) -> str:
-    """JSON can carry half a surrogate pair, which nothing downstream can encode."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", text)

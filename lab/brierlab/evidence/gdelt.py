@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from brierlab.evidence.frozen import storable_text
-from brierlab.venues.http import Http, Outage
+from brierlab.core.http import Http, Outage
+from brierlab.core.secrets import storable_text
 from brierlab_strategy.records import Evidence
 
 LOOKBACK = timedelta(days=14)

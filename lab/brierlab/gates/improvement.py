@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from brierlab.replay.engine import Ledger
+from brierlab.replay.gambles import gamble
 from brierlab.stats.intervals import event_mean
-from brierlab.stats.luck import Gamble, gamble, luck_p_value
+from brierlab.stats.luck import luck_p_value, pooled
 from brierlab.stats.power import ERROR_BUDGET
 
 COST_CUT = 0.25
@@ -34,11 +35,3 @@ def brier_change(pairs: Pairs) -> tuple[float, bool]:
         np.concatenate([new.frame.event for new, _ in pairs]),
     )
     return change.mean, not change.above_zero(2.0)
-
-
-def pooled(parts: Sequence[Gamble]) -> Gamble:
-    arrays = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name in ("shares", "chance", "won", "event")
-    }
-    return Gamble(**arrays, cost_usd=sum(part.cost_usd for part in parts))

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from brierlab.display import usd
+from brierlab.core.arrays import Array
+from brierlab.core.display import usd
 from brierlab.replay.engine import Ledger
-from brierlab.replay.kernel import Array
 from brierlab.stats.intervals import event_mean
-from brierlab.stats.scorecard import brier_delta
 
 # A finished genome must want to bet on this share of snapshots, before limits.
 PARTICIPATION_FLOOR = 0.05
@@ -25,7 +24,7 @@ def veto(challenger: Ledger, incumbent: Ledger, changed: Array, tolerance: float
             f"its held-out net is {usd(shortfall.mean)} a snapshot below the incumbent's "
             f"(standard error {usd(shortfall.error)})"
         )
-    delta = event_mean(brier_delta(challenger)[changed], event[changed])
+    delta = event_mean(challenger.brier_delta[changed], event[changed])
     if delta.above_zero(tolerance):
         return (
             f"its held-out Brier is {delta.mean:.4f} above the price's "

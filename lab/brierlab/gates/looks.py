@@ -9,14 +9,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from brierlab.files import staged
-from brierlab.journal.log import JournalEntry
+from brierlab.core.files import staged
+from brierlab.core.log import JournalEntry
 from brierlab.packs.pack import Pack
 from brierlab.stats.power import look_alpha
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.schema import digest
+
+SEALED_SPLITS = ("transfer", "all")
+UNSEALED = "This unseals the transfer events: no verdict on them can say beats_market from now on."
 
 # Shared ids whose outcomes agree less often than this belong to different markets.
 SAME_MARKETS = 0.9

@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any, ClassVar
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.checkpoint import derive
+from brierlab.core.display import Result, counted, usd
+from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.gates.edge_test import EdgeTest, State, mixed
-from brierlab.journal.checkpoint import derive
-from brierlab.journal.log import START, Cursor, JournalEntry
-from brierlab.journal.state import BET_DISPUTE_WINDOW
+from brierlab.record.state import BET_DISPUTE_WINDOW
 from brierlab.workspace import WorkspaceLike, open_workspace
 
 ALPHA = 0.05

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from brierlab.files import read_toml
+from brierlab.core.files import read_toml
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import Model, parse

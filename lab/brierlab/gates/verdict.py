@@ -4,21 +4,20 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, usd
 from brierlab.gates.improvement import improved_by
 from brierlab.gates.looks import Look, note_look, note_tuning
 from brierlab.genomes import GenomeLike, load_genome
-from brierlab.packs.pack import Pack, PackLike, load_pack
+from brierlab.packs.pack import PackLike, load_pack
 from brierlab.packs.replies import SEALED
-from brierlab.replay.backtest import unpriced_sentences
-from brierlab.replay.engine import Ledger, replay
-from brierlab.replay.prepare import prepare_genome, pricing_misses, replies_for, split_frame
-from brierlab.stats.luck import gamble, luck_p_value, one_share_each
+from brierlab.prepare import on_pack
+from brierlab.replay.engine import Ledger
+from brierlab.replay.gambles import gamble, independent_events, regrouped
+from brierlab.replay.scorecard import Scorecard, scorecard, unpriced_sentences
+from brierlab.stats.luck import luck_p_value, one_share_each
 from brierlab.stats.power import events_needed
-from brierlab.stats.scorecard import Scorecard, scorecard
-from brierlab.stats.siblings import hidden_events, regrouped
-from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_strategy.genome import MARKET, Genome
+from brierlab.workspace import WorkspaceLike, open_workspace
+from brierlab_strategy.genome import MARKET
 
 # The edge that "how many more events" is worked out for when none was seen, per share.
 MODEST_EDGE = 0.03
@@ -99,9 +98,8 @@ class Verdict(Result):
 def decide(champion: Ledger, start: Ledger, look: Look, split_by_time: bool = True) -> Verdict:
     """Judge two ledgers of the same transfer frame."""
     new, old = scorecard(champion), scorecard(start)
-    hidden = hidden_events(champion)
-    if hidden is not None:
-        champion, start = regrouped(champion, hidden), regrouped(start, hidden)
+    event = independent_events(champion)
+    champion, start = regrouped(champion, event), regrouped(start, event)
     bets = gamble(champion)
     p_value = luck_p_value(bets, look.alpha)
     doubtful = int((champion.used & (champion.frame.replies["provenance"] > SEALED)).sum())
@@ -136,12 +134,6 @@ def _more_events(ledger: Ledger, score: Scorecard) -> int | None:
     return events_needed(edge / frame.events, deviation) or None
 
 
-def transfer_ledger(workspace: Workspace, pack: Pack, genome: Genome) -> Ledger:
-    frame = split_frame(pack, "transfer", replies_for(workspace, pack, genome))
-    with pricing_misses(workspace, pack, genome):
-        return replay(frame, genome, workspace.limits())
-
-
 def judge(
     workspace: WorkspaceLike,
     pack: PackLike,
@@ -153,12 +145,13 @@ def judge(
     workspace = open_workspace(workspace)
     pack = load_pack(pack, workspace=workspace)
     given = [load_genome(genome, workspace=workspace).genome for genome in (champion, start)]
-    new, old = (prepare_genome(workspace, pack, genome) for genome in given)
-    ledgers = transfer_ledger(workspace, pack, new), transfer_ledger(workspace, pack, old)
+    ready = [on_pack(workspace, pack, genome) for genome in given]
+    new, old = (own.genome for own in ready)
+    new_ledger, old_ledger = (own.replay(own.frame("transfer")) for own in ready)
     if run is not None:
         note_tuning(workspace, pack, new)
     look = note_look(workspace, pack, [old if new.id == MARKET.id else new])
-    verdict = decide(*ledgers, look, pack.split_method == "time")
+    verdict = decide(new_ledger, old_ledger, look, pack.split_method == "time")
     entry = {
         "champion": given[0].id,
         "start": given[1].id,

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from brierlab.display import counted
+from brierlab.core.display import counted
 from brierlab.importers import forecastbench, phil
 from brierlab.importers.assumptions import DEFAULT_SPREAD, complete_forecasts, complete_snapshots
 from brierlab.importers.columns import Reading, read_sheet

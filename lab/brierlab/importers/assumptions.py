@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import pandas as pd
 
-from brierlab.display import counted
+from brierlab.core.display import counted
 from brierlab.importers.costs import token_costs
 from brierlab.packs.provenance import cutoff_warnings, declared_provenance
 from brierlab.packs.store import SNAPSHOT_COLUMNS, conform

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from brierlab.core.arrays import Array
 from brierlab.importers.columns import UNKNOWN_VENUE
 from brierlab.importers.sheet import Sheet
 from brierlab.importers.table import require_columns
@@ -55,7 +55,7 @@ def add_paths(snapshots: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     )
 
 
-def _latest(points: pd.DataFrame, market: NDArray[Any], times: "pd.Series[Any]") -> NDArray[Any]:
+def _latest(points: pd.DataFrame, market: Array, times: "pd.Series[Any]") -> Array:
     """The position of each market's last point at or before its time, or -1."""
     wanted = pd.DataFrame({"market": market, "at": times.astype(TIME)}).sort_values("at")
     known = points[["market", "at"]].reset_index(names="point").sort_values("at")
@@ -63,7 +63,7 @@ def _latest(points: pd.DataFrame, market: NDArray[Any], times: "pd.Series[Any]")
     return found["point"].sort_index().fillna(-1).to_numpy(np.int64)
 
 
-def _contexts(points: pd.DataFrame, start: NDArray[Any], count: NDArray[Any]) -> Any:
+def _contexts(points: pd.DataFrame, start: Array, count: Array) -> Any:
     """The JSON that packs/context.py reads, built a column at a time."""
     # Arrow writes a time without a zone many times faster than one with.
     times, prices = (

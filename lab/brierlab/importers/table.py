@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from brierlab.core.arrays import Array
 from brierlab.importers.columns import (
     FORECAST_KINDS,
     KEY_KINDS,
@@ -87,7 +88,7 @@ def read_snapshots(sheet: Sheet) -> tuple[pd.DataFrame, NDArray[np.intp]]:
     return snapshots, snapshot
 
 
-def read_forecasts(sheet: Sheet, snapshot: NDArray[Any]) -> pd.DataFrame:
+def read_forecasts(sheet: Sheet, snapshot: Array) -> pd.DataFrame:
     """The rows that name a forecaster, with the position of their snapshot in ``row``."""
     rows = sheet.rows
     if "forecaster" not in rows:
@@ -141,7 +142,7 @@ def _groups(first: Any, second: Any) -> NDArray[np.intp]:
     return np.asarray(pd.factorize(first * (second.max() + 1) + second)[0], np.intp)
 
 
-def _first_rows(group: NDArray[Any], among: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
+def _first_rows(group: Array, among: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
     """Each group's first row; its first one ``among`` those marked, if it has any."""
     count = len(group)
     rank = np.arange(count) if among is None else np.arange(count) + count * ~among
@@ -150,7 +151,7 @@ def _first_rows(group: NDArray[Any], among: NDArray[np.bool_] | None = None) -> 
     return first % count
 
 
-def _agreed(sheet: Sheet, name: str, group: NDArray[Any], whole: str) -> NDArray[np.intp]:
+def _agreed(sheet: Sheet, name: str, group: Array, whole: str) -> NDArray[np.intp]:
     """The row that holds each group's value. An empty cell defers to the others.
 
     An empty outcome does not: it says that the market is pending.

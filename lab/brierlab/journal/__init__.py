@@ -1,1 +1,1 @@
-"""The append-only record, and state derived from it."""
+"""The entries of each stream of the journal, and checking its chains."""

@@ -1,25 +1,13 @@
-"""Which genomes run live, read from the ``lab`` stream.
+"""A genome as the ``lab`` stream freezes it, so that editing its file changes nothing live."""
 
-``promotion``   `Promotion`: the genome is frozen in the entry, so editing its file changes nothing
-``rollback``    ``{"id", "to", "reason"}``: undoes the latest promotion still standing
-``challenger``  `Promotion`, for a genome that shadows the champion
-``retirement``  ``{"id"}``: that challenger stops
-``refresh``     ``{"pack", "hash", "extends", "recipes"}``: a pack made from live settles
-"""
-
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from brierlab.journal.checkpoint import decode, derive
-from brierlab.journal.log import START, Cursor, JournalEntry
-from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.schema import digest
 
 if TYPE_CHECKING:
     from brierlab.genomes import NamedGenome
-    from brierlab_strategy.genome import Genome
     from brierlab_strategy.recipe import Recipe
 
 
@@ -46,74 +34,9 @@ class Promotion:
         return NamedGenome(self.name, parse_genome(self.genome, f"The promotion of {self.name}"))
 
 
-@dataclass
-class Lineup:
-    """``champions`` are the promotions that no rollback has undone, oldest first."""
-
-    VERSION: ClassVar[int] = 2
-    KINDS: ClassVar[tuple[str, ...]] = ("promotion", "rollback", "challenger", "retirement")
-
-    cursor: Cursor = START
-    champions: list[Promotion] = field(default_factory=list)
-    challengers: dict[str, Promotion] = field(default_factory=dict)
-    names: dict[str, str] = field(default_factory=dict)
-    recipes: dict[str, dict[str, Any]] = field(default_factory=dict)  # what each id has run with
-
-    @property
-    def champion(self) -> Promotion | None:
-        return self.champions[-1] if self.champions else None
-
-    def labels(self) -> dict[str, str]:
-        """What to call each genome that has run: its name, with its id if others share the name."""
-        shared = Counter(self.names.values())
-        return {
-            id_: name if shared[name] == 1 else f"{name} ({id_})"
-            for id_, name in self.names.items()
-        }
-
-    def apply(self, entry: JournalEntry) -> None:
-        if entry.kind == "rollback":
-            self.champions.pop()
-            return
-        self.challengers.pop(entry.data["id"], None)
-        if entry.kind != "retirement":
-            promotion = decode(Promotion, entry.data)
-            self.names[promotion.id], self.recipes[promotion.id] = promotion.name, promotion.recipes
-            if entry.kind == "promotion":
-                self.champions.append(promotion)
-            else:
-                self.challengers[promotion.id] = promotion
-
-
 def stored_recipe(recipe: "Recipe") -> dict[str, Any]:
     return recipe.model_dump(mode="json", exclude_defaults=True)
 
 
 def recipe_version(recipe: "Recipe | dict[str, Any]") -> str:
     return digest(recipe if isinstance(recipe, dict) else stored_recipe(recipe))[:6]
-
-
-def recorded_recipes(workspace: Workspace) -> dict[str, dict[str, Any]]:
-    """For each refreshed pack, oldest first: the recipe behind each forecaster recorded live."""
-    refreshes = workspace.journal().read(["refresh"])
-    return {entry.data["pack"]: entry.data["recipes"] for entry in refreshes}
-
-
-def as_recorded(workspace: Workspace, pack: str, genome: "Genome") -> "Genome":
-    """The genome reading a refreshed pack's own answers, where those are its recipes' answers.
-
-    A market that the live budget left unasked is then skipped, as it was live, not a cache miss.
-    """
-    recorded = recorded_recipes(workspace).get(pack, {})
-    rest = {n: r for n, r in genome.recipes.items() if recorded.get(n) != stored_recipe(r)}
-    return genome.model_copy(update={"recipes": rest})
-
-
-def lineup(workspace: Workspace) -> Lineup:
-    return derive(workspace.journal("lab"), Lineup)
-
-
-def promoted(workspace: WorkspaceLike = None) -> "NamedGenome | None":
-    """The champion as it was when promoted, or None before any promotion."""
-    champion = lineup(open_workspace(workspace)).champion
-    return None if champion is None else champion.named()

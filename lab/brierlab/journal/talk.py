@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from brierlab.journal.checkpoint import decode
+from brierlab.core.checkpoint import decode
 from brierlab.workspace import Workspace
 
 OPERATOR = "operator"

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from brierlab.display import Result, counted
-from brierlab.journal.log import Journal
+from brierlab.core.display import Result, counted
+from brierlab.core.log import Journal
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 

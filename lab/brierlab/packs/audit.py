@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from brierlab.display import Result
+from brierlab.core.display import Result
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.packs.provenance import PROVENANCES, cutoff_warnings
 from brierlab.stats.power import POWER, errors_needed, luck_deviation

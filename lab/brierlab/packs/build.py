@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from brierlab.core.arrays import Array
 from brierlab.packs import store
 from brierlab.packs.context import dump_context
 from brierlab.packs.events import assign_events
@@ -112,7 +112,7 @@ def _extent(snapshots: pd.DataFrame, split: str) -> dict[str, Any]:
     }
 
 
-def snapshot_rows(snapshots: pd.DataFrame, forecasts: pd.DataFrame) -> NDArray[Any]:
+def snapshot_rows(snapshots: pd.DataFrame, forecasts: pd.DataFrame) -> Array:
     """The position of each forecast's snapshot, or -1 where there is none."""
     types = {key: SNAPSHOT_COLUMNS[key] for key in KEY}
     known, wanted = (pd.MultiIndex.from_frame(conform(f, types)) for f in (snapshots, forecasts))

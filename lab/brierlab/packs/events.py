@@ -5,15 +5,14 @@ shared deadline with the same two sides or wording that differs only in a quanti
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from brierlab.display import counted
+from brierlab.core.arrays import Array
+from brierlab.core.display import counted
 from brierlab.packs.store import microseconds
 
 _TICKER = r"^(?P<key>[A-Z][A-Z0-9]*-\d\d[A-Z0-9]*)(?:-.+)?$"
@@ -172,7 +171,7 @@ def _replace(text: "pd.Series[str]", pattern: str, replacement: str) -> "pd.Seri
     return pd.Series(pd.array(replaced, dtype="str"), text.index)
 
 
-def _connected(count: int, links: list[tuple[NDArray[Any], NDArray[Any]]]) -> NDArray[Any]:
+def _connected(count: int, links: list[tuple[Array, Array]]) -> Array:
     """Label each market with the lowest one it is linked to through (markets, groups) pairs."""
     label = np.arange(count)
     while True:

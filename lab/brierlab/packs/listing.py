@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from brierlab.display import Result, counted
+from brierlab.core.display import Result, counted
 from brierlab.packs.pack import pack_names
 from brierlab.packs.store import read_manifest
 from brierlab.workspace import WorkspaceLike, open_workspace

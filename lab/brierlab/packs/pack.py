@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from brierlab.display import Result, counted
+from brierlab.core.arrays import Array
+from brierlab.core.display import Result, counted
 from brierlab.packs import store
 from brierlab.packs.context import load_context
 from brierlab.packs.provenance import PROVENANCES
@@ -41,6 +42,10 @@ class Pack(Result):
     @property
     def name(self) -> str:
         return self.path.name
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (simulated data)" if self.simulated else self.name
 
     @property
     def hash(self) -> str:
@@ -95,7 +100,7 @@ class Pack(Result):
         found = store.read(self.path, "forecasts", names, forecaster)
         row = found["row"].to_numpy(np.intp)
 
-        def total(values: "pd.Series[Any] | None") -> NDArray[Any]:
+        def total(values: "pd.Series[Any] | None") -> Array:
             return np.bincount(row, None if values is None else values.fillna(0), self.size)
 
         asked, answers = total(None) > 0, total(found["probability"].notna())

@@ -4,12 +4,12 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from brierlab.display import counted
+from brierlab.core.arrays import Array
+from brierlab.core.display import counted
+from brierlab.packs.cutoffs import training_cutoff
 from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, UNVERIFIED
 from brierlab.packs.store import TIME
-from brierlab.research.cutoffs import training_cutoff
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Provenance
 
@@ -51,7 +51,7 @@ def cutoff_warnings(
     ]
 
 
-def _training_cutoffs(workspace: Workspace, models: "pd.Series[Any]") -> NDArray[Any]:
+def _training_cutoffs(workspace: Workspace, models: "pd.Series[Any]") -> Array:
     """Each row's model's training cutoff; NaT where it is unknown."""
     codes, names = models.factorize()
     cutoffs = [training_cutoff(workspace, name) if name else None for name in names]

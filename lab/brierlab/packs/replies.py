@@ -1,9 +1,11 @@
 """One forecaster's answers to every snapshot of a pack, as an array that the kernel reads."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+
+from brierlab.core.arrays import Array
+from brierlab_strategy.rule import ANSWERED, FAILED
 
 # The fields of `rule.Reply`, then whether the cost is known and the answer's weakest provenance.
 REPLY = np.dtype(
@@ -18,7 +20,7 @@ REPLY = np.dtype(
 )
 PROSPECTIVE, SEALED, UNVERIFIED, CONTAMINATED = range(4)
 
-Replies: TypeAlias = NDArray[Any]
+Replies: TypeAlias = Array
 
 
 def no_replies(count: int, state: int) -> Replies:
@@ -27,3 +29,8 @@ def no_replies(count: int, state: int) -> Replies:
     replies["probability"] = np.nan
     replies["state"] = state
     return replies
+
+
+def mean_cost(replies: Replies) -> float:
+    asked = np.isin(replies["state"], (ANSWERED, FAILED))
+    return float(f"{replies['cost_usd'][asked].mean():.4g}") if asked.any() else 0.0

@@ -1,12 +1,12 @@
 """Placing whole events in opt, held-out and transfer. Nothing here reads a payout."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from brierlab.core.arrays import Array
 from brierlab.packs.store import microseconds
 
 SPLITS = ("opt", "held-out", "transfer")
@@ -95,12 +95,12 @@ def _by_time(events: pd.DataFrame) -> NDArray[np.intp]:
     return places
 
 
-def _total_before(times: NDArray[Any], rows: NDArray[Any], cuts: NDArray[Any]) -> NDArray[Any]:
+def _total_before(times: Array, rows: Array, cuts: Array) -> Array:
     order = np.argsort(times)
     return np.append(0, rows[order].cumsum())[np.searchsorted(times[order], cuts)]
 
 
-def _rolled_by_time(events: pd.DataFrame, rolled: NDArray[Any], latest: int) -> NDArray[np.intp]:
+def _rolled_by_time(events: pd.DataFrame, rolled: Array, latest: int) -> NDArray[np.intp]:
     """Fresh events that begin after the old splits' last decision form transfer.
 
     One that began earlier and settled late joins held-out: in transfer, it would move the cut

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from brierlab.files import staged
+from brierlab.core.files import staged
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import check_format, digest
 

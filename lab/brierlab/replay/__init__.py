@@ -1,1 +1,1 @@
-"""The exact chronological replay of the decision rule."""
+"""Replaying genomes on replies that it is handed. It never fetches any."""

@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from brierlab.core.arrays import Array
+from brierlab.core.compiled import THREADS
 from brierlab.replay import kernel
-from brierlab.replay.compiled import THREADS
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
+from brierlab.stats.accuracy import brier_delta, squared_error
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genes, Genome
 from brierlab_strategy.limits import Limits
@@ -73,13 +74,14 @@ class Ledger:
     def fee_usd(self) -> Array:
         return np.asarray(self.stake_usd * self.forecasts.offers[:, 3])
 
+    @property
+    def yes_shares(self) -> Array:
+        """Negative for NO."""
+        return np.asarray(self.shares * self.side)
+
     @cached_property
     def net_usd(self) -> Array:
-        return self.net_if(self.frame.payout)
-
-    def net_if(self, payout: Array) -> Array:
-        """Each snapshot's net from the same bets, had YES paid ``payout``."""
-        paid = self.shares * np.where(self.side > 0, payout, 1.0 - payout)
+        paid = self.shares * np.where(self.side > 0, self.frame.payout, 1.0 - self.frame.payout)
         return np.asarray(paid - self.stake_usd - self.fee_usd - self.forecasts.research_usd)
 
     @cached_property
@@ -91,8 +93,16 @@ class Ledger:
 
     @cached_property
     def brier(self) -> Array:
-        """Squared error by snapshot; NaN where the payout was a fraction."""
-        return squared_error(self.frame, self.forecasts.probability)
+        return squared_error(self.forecasts.probability, self.frame.payout)
+
+    @cached_property
+    def brier_delta(self) -> Array:
+        return brier_delta(self.forecasts.probability, self.frame.price, self.frame.payout)
+
+    @property
+    def unpriced(self) -> Array:
+        """Snapshot by forecaster: the answers that were bought at an unknown cost."""
+        return np.asarray(self.used & ~self.frame.replies["cost_known"])
 
     @cached_property
     def used(self) -> Array:
@@ -104,10 +114,6 @@ class Ledger:
             at = np.flatnonzero(self.forecasts.bought >> rung & 1)
             used[at, column[self.frame.category[at]]] = True
         return used
-
-
-def squared_error(frame: Frame, probability: Array) -> Array:
-    return np.where(frame.binary, (probability - frame.payout) ** 2, np.nan)
 
 
 def genes_by_category(frame: Frame, genome: Genome) -> tuple[Genes, ...]:

@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from brierlab.packs.replies import REPLY, Replies
-from brierlab.replay.kernel import MARKET, Array
-
-if TYPE_CHECKING:
-    from brierlab.packs.pack import Pack
+from brierlab.core.arrays import Array
+from brierlab.packs.pack import Pack
+from brierlab.packs.replies import CONTAMINATED, REPLY, Replies, no_replies
+from brierlab.replay.kernel import MARKET
+from brierlab.stats.accuracy import is_binary
+from brierlab_strategy.genome import Genome
+from brierlab_strategy.rule import NEVER_ASKED
 
 _DAY = 86_400_000_000
 _QUOTE = ("price", "bid", "ask", "yes_depth_usd", "no_depth_usd", "fee_rate", "earlier_price")
@@ -43,8 +44,7 @@ class Frame:
 
     @property
     def binary(self) -> Array:
-        """Which snapshots Brier is scored on: a fractional payout is not an outcome."""
-        return np.isin(self.payout, (0.0, 1.0))
+        return is_binary(self.payout)
 
     @cached_property
     def events(self) -> int:
@@ -77,7 +77,7 @@ class Frame:
         return np.lexsort((self.settles_at, self.clock[:, 1]))
 
 
-def frame_of(pack: "Pack", rows: Array, replies: Mapping[str, Replies]) -> Frame:
+def frame_of(pack: Pack, rows: Array, replies: Mapping[str, Replies]) -> Frame:
     """The given rows of a pack, with those forecasters' pack-long replies."""
     times = ("decided_at", "deadline", "starts_at", "resolved_at")
     table = pack.columns(*_QUOTE, *times, "event", "category", "payout")
@@ -111,3 +111,20 @@ def _side_by_side(replies: Sequence[Replies], rows: Array) -> Array:
     for column, own in enumerate(replies):
         matrix[:, column] = own.view(_BYTES)[rows]
     return matrix.view(REPLY)
+
+
+def split_frame(pack: Pack, split: str, replies: Mapping[str, Replies]) -> Frame:
+    """A split with those replies. Contaminated ones count as never asked, except in ``all``."""
+    frame = frame_of(pack, pack.rows(split), replies)
+    if split != "all":
+        frame.replies[frame.replies["provenance"] == CONTAMINATED] = no_replies(1, NEVER_ASKED)
+    return frame
+
+
+def covered(frame: Frame, genome: Genome) -> Array:
+    """Which snapshots to score: an unblended forecaster answers only for those it was asked."""
+    every = (genome.default, *genome.categories.values())
+    if not all(genes.blend == "last" and genes.ladder for genes in every):
+        return np.ones(len(frame), bool)
+    columns = [frame.forecasters.index(name) for name in genome.forecasters]
+    return np.asarray((frame.replies["state"][:, columns] != NEVER_ASKED).any(axis=1))

@@ -1,14 +1,12 @@
 """The compiled loops. They hold the bookkeeping; every decision is a call into the rule."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from brierlab.replay.compiled import compiled
+from brierlab.core.arrays import Array
+from brierlab.core.compiled import compiled
 from brierlab_strategy import rule
-
-Array: TypeAlias = NDArray[Any]
 
 _KINDS = {float: "f8", int: "i8", bool: "?"}
 

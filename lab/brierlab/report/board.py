@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple
 
+from brierlab.core.checkpoint import StateT, catch_up, decode, derive
+from brierlab.core.log import START, Cursor, Journal, JournalEntry
 from brierlab.gates.real_money import Gate
-from brierlab.journal.checkpoint import StateT, catch_up, decode, derive
-from brierlab.journal.ledger import Ledger
-from brierlab.journal.log import START, Cursor, Journal, JournalEntry
 from brierlab.journal.paper import PaperForecast, market_key
-from brierlab.journal.promotion import Lineup
-from brierlab.journal.real import RealBook
-from brierlab.journal.state import PaperState
+from brierlab.record.ledger import Ledger
+from brierlab.record.lineup import Lineup
+from brierlab.record.real_book import RealBook
+from brierlab.record.state import PaperState
 from brierlab.workspace import Workspace
 
 KEPT = 100

@@ -23,7 +23,7 @@ from brierlab.report.style import (
     nothing,
     short,
 )
-from brierlab.stats.scorecard import drawdown
+from brierlab.stats.equity import drawdown
 
 MOST_ROWS = 30
 UNPRICED = " Research of unknown cost counts as $0."
@@ -128,12 +128,6 @@ def genes(table: pd.DataFrame, about: str) -> Chart:
         axes.set_xlim(0, 3 * max(cents.max(), 1.0))
         axes.xaxis.set_major_formatter("{x:g}¢")
     return figure
-
-
-def running_net(at: ArrayLike, net_usd: ArrayLike) -> "pd.Series[float]":
-    """The total after each moment; ``at`` is in microseconds."""
-    moments = np.asarray(at).astype("datetime64[us]")
-    return pd.Series(np.asarray(net_usd, float), moments).groupby(level=0).sum().cumsum()
 
 
 def equity(total: "pd.Series[float]", about: str) -> Chart:

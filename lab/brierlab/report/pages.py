@@ -11,13 +11,13 @@ from typing import Any
 
 import jinja2
 
-from brierlab import __version__
-from brierlab.display import Message, counted, usd
-from brierlab.files import write_text
-from brierlab.journal.real import amount
+from brierlab.core.display import Message, counted, usd
+from brierlab.core.files import write_text
+from brierlab.core.version import __version__
+from brierlab.record.real_book import money
 from brierlab.report.run_plots import run_kinds, split_scores
 from brierlab.report.style import Chart
-from brierlab.runs.run import Run, RunLike, load_run
+from brierlab.workflows.run import Run, RunLike, load_run
 from brierlab.workspace import WorkspaceLike
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET
@@ -114,7 +114,7 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(version=__version__, policy=POLICY, amount=amount)
+    templates.globals.update(version=__version__, policy=POLICY, money=money)
     templates.tests["web_link"] = lambda url: bool(re.match(r"https?://[^\s/]", url, re.I))
     templates.filters.update(
         counted=counted,

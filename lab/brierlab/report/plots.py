@@ -6,40 +6,21 @@ from functools import singledispatch
 
 import pandas as pd
 
-from brierlab.display import counted
+from brierlab.core.display import counted
 from brierlab.genomes import NamedGenome
 from brierlab.packs.pack import Pack
-from brierlab.replay.backtest import Backtest, pack_label
 from brierlab.replay.engine import Ledger
-from brierlab.replay.sweep import Sweep
+from brierlab.replay.scorecard import Scorecard, by_category
 from brierlab.report import charts
 from brierlab.report.style import Chart, short
+from brierlab.stats.accuracy import calibration
+from brierlab.stats.equity import running_net
 from brierlab.stats.intervals import event_mean
-from brierlab.stats.scorecard import Scorecard, by_category, calibration
+from brierlab.studies.backtest import Backtest
 from brierlab.studies.compare import Comparison
-from brierlab.studies.wording import unpriced_rollouts
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import did_you_mean
+from brierlab.studies.sweep import Sweep
 
 Kinds = dict[str, Callable[[], Chart]]
-
-
-def plot(result: object, kind: str | None = None) -> Chart:
-    import brierlab.report.run_plots
-    import brierlab.report.study_plots  # noqa: F401  (each registers its kinds)
-
-    known, what = kinds(result), type(result).__name__
-    if not known:
-        raise InputError(
-            f"This {what} has no figure; .to_pandas() gives its table. Packs, genomes, backtests, "
-            "sweeps, comparisons, runs and studies have figures."
-        )
-    if kind is not None and kind not in known:
-        raise InputError(
-            f"This {what} has no figure {kind!r}.{did_you_mean(str(kind), known)} "
-            f"It has: {', '.join(known)}."
-        )
-    return known[kind or next(iter(known))]()
 
 
 @singledispatch
@@ -65,14 +46,13 @@ def ledger_kinds(ledger: Callable[[], Ledger], about: str) -> Kinds:
 
     def equity() -> Chart:
         own = ledger()
-        note = about + charts.UNPRICED * bool(unpriced_rollouts(own))
-        return charts.equity(charts.running_net(own.frame.settles_at, own.net_usd), note)
+        note = about + charts.UNPRICED * bool(own.unpriced.any())
+        return charts.equity(running_net(own.frame.settles_at, own.net_usd), note)
 
     def reliability() -> Chart:
         own = ledger()
-        frame, binary = own.frame, own.frame.binary
-        chances = {"the genome": own.forecasts.probability, "the price": frame.price}
-        curves = {name: calibration(p[binary], frame.payout[binary]) for name, p in chances.items()}
+        chances = {"the genome": own.forecasts.probability, "the price": own.frame.price}
+        curves = {name: calibration(p, own.frame.payout) for name, p in chances.items()}
         return charts.reliability(curves, about)
 
     def categories() -> Chart:
@@ -83,7 +63,7 @@ def ledger_kinds(ledger: Callable[[], Ledger], about: str) -> Kinds:
 
 @kinds.register
 def _backtest(result: Backtest) -> Kinds:
-    about = f"{short(result.genome.name)} on {pack_label(result.pack)}, split {result.split}."
+    about = f"{short(result.genome.name)} on {result.pack.label}, split {result.split}."
     row = pd.DataFrame([{"split": result.split, **asdict(result.score)}])
     totals: Kinds = {"totals": lambda: charts.nets("Net in total", row, "split", about)}
     detail = ledger_kinds(lambda: result.ledger, about)
@@ -105,7 +85,7 @@ def _sweep(result: Sweep) -> Kinds:
     table = result.results
     genes = [gene for gene in result.genes if table[gene].nunique() > 1] or [result.genes[0]]
     genes.sort(key=lambda gene: (gene != "min_edge", gene != "kelly"))
-    about = f"{counted(len(table), 'genome')} on {pack_label(result.pack)}, split opt."
+    about = f"{counted(len(table), 'genome')} on {result.pack.label}, split opt."
     about += charts.UNPRICED * result.before_research_costs
 
     def note(shown: int) -> str:
@@ -119,7 +99,7 @@ def _sweep(result: Sweep) -> Kinds:
 
 @kinds.register
 def _comparison(result: Comparison) -> Kinds:
-    return genome_kinds(result.scores, f"Pack {pack_label(result.pack)}, split {result.split}.")
+    return genome_kinds(result.scores, f"Pack {result.pack.label}, split {result.split}.")
 
 
 def genome_kinds(scores: pd.DataFrame, about: str) -> Kinds:
@@ -133,7 +113,7 @@ def genome_kinds(scores: pd.DataFrame, about: str) -> Kinds:
 
 @kinds.register
 def _pack(pack: Pack) -> Kinds:
-    about = f"Pack {pack_label(pack)}, split opt."
+    about = f"Pack {pack.label}, split opt."
 
     def opt() -> pd.DataFrame:
         return pack.columns("category", "price", "payout").iloc[pack.rows("opt")]
@@ -143,13 +123,13 @@ def _pack(pack: Pack) -> Kinds:
         return charts.bars("Snapshots by category", counts, "Snapshots", about)
 
     def reliability() -> Chart:
-        rows = opt().query("payout in (0, 1)")
+        rows = opt()
         bins = calibration(rows["price"].to_numpy(), rows["payout"].to_numpy())
         return charts.reliability({"the price": bins}, about)
 
     def splits() -> Chart:
         sizes = pack.table().set_index("split")[["snapshots", "events"]]
-        return charts.bars("The splits", sizes, "Count", f"Pack {pack_label(pack)}.")
+        return charts.bars("The splits", sizes, "Count", f"Pack {pack.label}.")
 
     return {"categories": categories, "reliability": reliability, "splits": splits}
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from brierlab.journal.paper import OfMarket, PaperForecast, Settle
 from brierlab.journal.real import Refusal
+from brierlab.record.sharing import Sale
 from brierlab.report.board import KEPT, Memo, Record
-from brierlab.report.settings import Sale
 
 SHOWN_MEMOS, SHOWN_DEBATES = 20, 20
 _CSV = [

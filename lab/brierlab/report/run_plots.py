@@ -6,13 +6,14 @@ from dataclasses import asdict
 import pandas as pd
 
 from brierlab.packs.pack import Pack, load_pack
-from brierlab.replay.engine import Ledger, replay
-from brierlab.replay.prepare import covered, find_replies, pricing_misses, replies_for, split_frame
+from brierlab.prepare import GenomeOnPack, find_replies
+from brierlab.replay.engine import Ledger
+from brierlab.replay.frame import split_frame
 from brierlab.report import charts
 from brierlab.report.plots import Kinds, accuracy, kinds, ledger_kinds
 from brierlab.report.story import luck_nets
 from brierlab.report.style import Chart
-from brierlab.runs.run import Run
+from brierlab.workflows.run import Run
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.rule import ANSWERED
 
@@ -72,12 +73,9 @@ def _forecasters(run: Run) -> pd.DataFrame:
 
 def _ledger(run: Run, split: str) -> Ledger:
     """Under the run's own limits, which may no longer be the workspace's."""
-    pack, genome = _pack(run), run.champion.genome
-    frame = split_frame(pack, split, replies_for(run.workspace, pack, genome))
-    if split != "transfer":
-        frame = frame.take(covered(frame, genome))
-    with pricing_misses(run.workspace, pack, genome):
-        return replay(frame, genome, run.inputs.limits)
+    ready = GenomeOnPack(run.workspace, _pack(run), run.champion.genome)
+    frame = ready.frame(split) if split == "transfer" else ready.scored_frame(split)
+    return ready.replay(frame, run.inputs.limits)
 
 
 def _pack(run: Run) -> Pack:

@@ -13,9 +13,9 @@ from x402.http.types import RouteConfig
 from x402.mechanisms.evm.exact import ExactEvmServerScheme
 from x402.server import x402ResourceServer
 
+from brierlab.record.sharing import Sale
 from brierlab.report.board import Memo
 from brierlab.report.pages import render
-from brierlab.report.settings import Sale
 from brierlab.report.site import Site
 from brierlab_strategy.errors import InputError
 

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from brierlab.display import Message
+from brierlab.core.display import Message
+from brierlab.record.sharing import serve_settings
 from brierlab.report.pages import POLICY, render
-from brierlab.report.settings import serve_settings
 from brierlab.report.site import BETS, NAV, Site
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError

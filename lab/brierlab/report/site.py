@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from brierlab.csv_out import write_csv
-from brierlab.display import Message, counted
-from brierlab.files import write_text
+from brierlab.core.csv_out import write_csv
+from brierlab.core.display import Message, counted
+from brierlab.core.files import write_text
 from brierlab.gates.halt import is_halted
+from brierlab.record.sharing import serve_settings
 from brierlab.report.board import KEPT, Record, read_record
 from brierlab.report.pages import headline, pictures, render, run_page
 from brierlab.report.public import Public
-from brierlab.report.settings import serve_settings
 from brierlab.report.standings import Standings, standings
-from brierlab.runs.run import Run, load_run
+from brierlab.workflows.run import Run, load_run
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET

@@ -6,12 +6,13 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from brierlab.display import counted
+from brierlab.core.display import counted
 from brierlab.report import charts
 from brierlab.report.board import Board
 from brierlab.report.plots import accuracy
 from brierlab.report.style import Chart
-from brierlab.stats.scorecard import calibration
+from brierlab.stats.accuracy import calibration
+from brierlab.stats.equity import running_net
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Standings:
     def equity(self, genome: str, name: str) -> list[Chart]:
         own = self.flows[self.flows["genome"] == genome]
         about = f"{name} on paper, on markets that have resolved."
-        return [charts.equity(charts.running_net(own["at"], own["usd"]), about)] if len(own) else []
+        return [charts.equity(running_net(own["at"], own["usd"]), about)] if len(own) else []
 
     def calibration(self, genome: str, name: str) -> list[Chart]:
         own = self.calls[self.calls["genome"] == genome]

@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from matplotlib.axes import Axes
 
-from brierlab.gates.verdict import Verdict, transfer_ledger
-from brierlab.replay.backtest import Backtest
+from brierlab.core.arrays import Array
+from brierlab.gates.verdict import Verdict
+from brierlab.prepare import on_pack
 from brierlab.replay.engine import Ledger
-from brierlab.replay.kernel import Array
-from brierlab.replay.prepare import prepare_genome
-from brierlab.report.charts import draw_luck, running_net
+from brierlab.replay.gambles import gamble, independent_events, regrouped
+from brierlab.report.charts import draw_luck
 from brierlab.report.style import BLUE, GREEN, GREY, PALE, RED, Chart, dollar_label, nothing, styled
-from brierlab.stats.luck import gamble
-from brierlab.stats.siblings import hidden_events, regrouped
+from brierlab.stats.equity import running_net
+from brierlab.studies.backtest import Backtest
 
 DRAWS = 10_000
 
@@ -47,13 +46,7 @@ def skill_or_luck(cases: Sequence[DemoCase]) -> Chart:
 
 def luck_nets(ledger: Ledger) -> Array:
     """Nets of the ledger's bets under the verdict's null, unnamed siblings being one event."""
-    if (hidden := hidden_events(ledger)) is not None:
-        ledger = regrouped(ledger, hidden)
-    bets, rng = gamble(ledger), np.random.default_rng(0)
-    chance = bets.fair_chance()
-    events, event = np.unique(bets.event, return_inverse=True)
-    paid = [bets.shares @ (rng.random(len(events))[event] < chance) for _ in range(DRAWS)]
-    return np.asarray(np.array(paid) - bets.cost_usd)
+    return gamble(regrouped(ledger, independent_events(ledger))).null_nets(DRAWS)
 
 
 def _claim(axes: Axes, claimed: Backtest) -> None:
@@ -73,8 +66,8 @@ def _test(axes: Axes, claimed: Backtest, verdict: Verdict) -> None:
     axes.set_title(word, loc="right", color=color, fontsize=13, fontweight="bold")
     if not verdict.champion.bets:
         return nothing(axes, "It placed no bets.")
-    genome = prepare_genome(claimed.workspace, claimed.pack, claimed.genome.genome)
-    luck = luck_nets(transfer_ledger(claimed.workspace, claimed.pack, genome))
+    ready = on_pack(claimed.workspace, claimed.pack, claimed.genome.genome)
+    luck = luck_nets(ready.replay(ready.frame("transfer")))
     net = verdict.champion.net_usd
     draw_luck(axes, luck, net, color, _signed(net))
     axes.text(0, 0.06, "luck", ha="center", color=GREY, transform=axes.get_xaxis_transform())

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from brierlab.display import counted
-from brierlab.replay.backtest import pack_label
+from brierlab.core.display import counted
 from brierlab.report import charts
 from brierlab.report.plots import Kinds, genome_kinds, kinds
 from brierlab.report.style import BLUE, GREY, Chart, chart, short
@@ -25,7 +24,7 @@ SHOWN_DECISIONS = 4
 def _null_test(result: NullTest) -> Kinds:
     about = (
         f"Grey: the same search on {counted(len(result.replicates), 'redrawing')} of the outcomes "
-        f"from the prices.\nPack {pack_label(result.pack)}; p = {result.p_value:.2g}."
+        f"from the prices.\nPack {result.pack.label}; p = {result.p_value:.2g}."
     )
     luck, label = result.replicates["net_usd"], "The champion's net on opt and held-out"
     title = "The search against luck"
@@ -34,7 +33,7 @@ def _null_test(result: NullTest) -> Kinds:
 
 @kinds.register
 def _walk_forward(result: WalkForward) -> Kinds:
-    about, epochs = f"Pack {pack_label(result.pack)}.", result.epochs
+    about, epochs = f"Pack {result.pack.label}.", result.epochs
     names = [f"{row.epoch}: from {row.begins:%Y-%m-%d}" for row in epochs.itertuples()]
     windows = epochs.assign(name=names)
 
@@ -67,13 +66,13 @@ def _walk_forward(result: WalkForward) -> Kinds:
 
 @kinds.register
 def _arena(result: Arena) -> Kinds:
-    every = genome_kinds(result.scores, f"Pack {pack_label(result.pack)}, split {result.split}.")
+    every = genome_kinds(result.scores, f"Pack {result.pack.label}, split {result.split}.")
     return {result.by: every[result.by], **every}
 
 
 @kinds.register
 def _frontier(result: Frontier) -> Kinds:
-    every = genome_kinds(result.points, f"Pack {pack_label(result.pack)}, split held-out.")
+    every = genome_kinds(result.points, f"Pack {result.pack.label}, split held-out.")
     return {"cost": every["cost"], **every}
 
 
@@ -102,7 +101,7 @@ def _added_value(result: AddedValue) -> Kinds:
             table["beyond"],
             table[_interval("brier_gap")],
             "Change in Brier (below zero is better)",
-            f"Pack {pack_label(result.pack)}, split held-out.",
+            f"Pack {result.pack.label}, split held-out.",
             money=False,
         )
 
@@ -113,7 +112,7 @@ def _added_value(result: AddedValue) -> Kinds:
 def _power(result: Power) -> Kinds:
     def curve() -> Chart:
         about = f"Enough to show it {result.question.chance:.0%} of the time."
-        about += f"\nPack {pack_label(result.pack)}." if result.pack else ""
+        about += f"\nPack {result.pack.label}." if result.pack else ""
         with chart("Events needed to show an edge", about) as (figure, axes):
             cents = 100 * result.curve["edge"]
             axes.plot(cents, result.curve["events"], ".-", color=BLUE)
@@ -135,7 +134,7 @@ def _power(result: Power) -> Kinds:
 def _explanation(result: Explanation) -> Kinds:
     def climb() -> Chart:
         title = short(result.question or result.market_id, 44)
-        about = f"{short(result.genome)} on {pack_label(result.pack)}."
+        about = f"{short(result.genome)} on {result.pack.label}."
         with chart(title, about) as (figure, axes):
             for own in result.decisions[-SHOWN_DECISIONS:]:
                 rungs = {f"after\n{short(r.forecaster, 12)}": r.probability for r in own.rungs}

@@ -6,16 +6,16 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.arrays import Array
+from brierlab.core.display import Result, counted, usd
+from brierlab.core.progress import progress_bar
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.progress import progress_bar
 from brierlab.research.ask import open_researcher
+from brierlab.research.backends.calls import OverBudget
 from brierlab.research.batches import BATCH_DISCOUNT
 from brierlab.research.budget import OVERRUN
-from brierlab.research.calls import OverBudget
 from brierlab.research.estimate import CostEstimate
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally
@@ -207,7 +207,7 @@ def _warnings(
     pack: Pack,
     name: str,
     recipe: Recipe,
-    rows: NDArray[Any],
+    rows: Array,
     provenance: dict[str, int],
 ) -> Iterator[str]:
     """What a user should know before paying, as well as after."""

@@ -4,18 +4,24 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from brierlab.display import usd
+from brierlab.core.clock import Clock, wall_clock
+from brierlab.core.display import usd
+from brierlab.research.backends.calls import (
+    Halted,
+    Misconfigured,
+    ModelReply,
+    ModelRequest,
+    Unanswered,
+)
 from brierlab.research.batches import Batches, in_waves
 from brierlab.research.budget import Budget
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.caller import Caller
-from brierlab.research.calls import Halted, Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally, work_through
@@ -53,7 +59,7 @@ class Researcher:
         max_usd: float,
         functions: Mapping[str, Function],
         on_event: OnEvent | None,
-        clock: Callable[[], datetime],
+        clock: Clock,
     ) -> None:
         self.workspace, self.settings = workspace, research_settings(workspace)
         self.budget = Budget(max_usd)
@@ -242,7 +248,7 @@ def open_researcher(
     *,
     functions: Mapping[str, Function | Callable[[Snapshot], Any]] | None = None,
     on_event: OnEvent | None = None,
-    clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    clock: Clock = wall_clock,
 ) -> Researcher:
     """``on_event`` hears each research round and council turn, as a dict, from worker threads.
 

@@ -14,9 +14,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
+from brierlab.research.backends.calls import Halted, ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.cache import BATCH
 from brierlab.research.caller import Caller
-from brierlab.research.calls import Halted, ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.rollouts import Rollout
 from brierlab.research.runner import RecipeRunner
 from brierlab_strategy.records import Snapshot

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from brierlab.research.calls import ModelReply
+from brierlab.research.backends.calls import ModelReply
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import check_format

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 
 from tenacity import (
     RetryCallState,
@@ -15,9 +14,8 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from brierlab.research.budget import Budget
-from brierlab.research.cache import BATCH, Cache
-from brierlab.research.calls import (
+from brierlab.core.clock import Clock
+from brierlab.research.backends.calls import (
     Halted,
     Misconfigured,
     ModelBackend,
@@ -26,9 +24,11 @@ from brierlab.research.calls import (
     Queued,
     Unanswered,
 )
+from brierlab.research.backends.tariff import Tariff
+from brierlab.research.budget import Budget
+from brierlab.research.cache import BATCH, Cache
 from brierlab.research.functions import Function
 from brierlab.research.settings import ResearchSettings
-from brierlab.research.tariff import Tariff
 from brierlab_strategy.recipe import Backend, Recipe
 from brierlab_strategy.records import Snapshot
 
@@ -75,7 +75,7 @@ class Caller:
         settings: ResearchSettings,
         cache: Cache,
         budget: Budget,
-        clock: Callable[[], datetime],
+        clock: Clock,
     ) -> None:
         self.settings, self.cache, self.budget, self.clock = settings, cache, budget, clock
         self.tariff = Tariff(settings)

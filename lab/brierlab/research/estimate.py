@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from numpy.typing import NDArray
-
+from brierlab.core.arrays import Array
+from brierlab.research.backends.calls import Misconfigured
+from brierlab.research.backends.tariff import Tariff
 from brierlab.research.briefs import as_known, evidence_brief, market_brief
-from brierlab.research.calls import Misconfigured
 from brierlab.research.functions import Function
 from brierlab.research.prompts import prompt_texts
 from brierlab.research.settings import ResearchSettings
-from brierlab.research.tariff import Tariff
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import PERSONAS, Recipe
@@ -45,8 +44,8 @@ def estimate(
     settings: ResearchSettings,
     pack: "Pack",
     recipe: Recipe,
-    rows: NDArray[Any],
-    paid_usd: NDArray[Any],
+    rows: Array,
+    paid_usd: Array,
     function: Function | None,
 ) -> CostEstimate:
     """Prices a spread of ``rows``; by what the recipe's rollouts have cost, once it has a few."""

@@ -3,16 +3,17 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import datetime
 
+from brierlab.core.clock import Clock
+from brierlab.core.http import Outage
+from brierlab.core.secrets import without_secrets
 from brierlab.evidence.documents import Documents
 from brierlab.evidence.frozen import from_stored, keywords, to_stored
 from brierlab.evidence.gdelt import Gdelt
+from brierlab.research.backends.calls import Unanswered
 from brierlab.research.briefs import identity
 from brierlab.research.cache import Cache
-from brierlab.research.calls import Unanswered, without_secrets
 from brierlab.research.settings import EvidenceSettings
-from brierlab.venues.http import Outage
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence, Snapshot
 from brierlab_strategy.schema import digest
@@ -24,7 +25,7 @@ class EvidenceSearch:
         workspace: Workspace,
         settings: EvidenceSettings,
         cache: Cache,
-        clock: Callable[[], datetime],
+        clock: Clock,
     ) -> None:
         self._cache, self._clock = cache, clock
         self._sources: dict[str, Documents | Gdelt] = {

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from brierlab.display import counted, usd
+from brierlab.core.display import counted, usd
+from brierlab.packs.cutoffs import Cutoff, load_cutoffs
 from brierlab.packs.replies import REPLY, Replies, no_replies
 from brierlab.research.briefs import recipe_key
 from brierlab.research.cache import Cache, cache_path
-from brierlab.research.cutoffs import Cutoff, load_cutoffs
 from brierlab.research.estimate import CostEstimate, estimate
 from brierlab.research.functions import Function, import_function
 from brierlab.research.matching import match_rows

@@ -1,21 +1,19 @@
 """Which cached rollout answers each row of a pack."""
 
-from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from brierlab.core.arrays import Array
 from brierlab.research.briefs import recipe_key, subject_key, view, wording_key
 from brierlab.research.cache import Cache
 from brierlab_strategy.recipe import Recipe
+from brierlab_strategy.records import LIVE_WINDOW
 
 if TYPE_CHECKING:
     from brierlab.packs.pack import Pack
 
-# Live researches a scanned market, then decides on a fresh book at most this much later.
-LIVE_WINDOW = timedelta(hours=1)
 
 _KEYS = np.dtype([("subject", "S32"), ("market", "S32"), ("decided_at", "f8")])
 _FINISHED = """
@@ -54,7 +52,7 @@ def match_rows(cache: Cache, pack: "Pack", recipe: Recipe) -> pd.DataFrame:
     return made.take(places[rows]).set_axis(rows).assign(decided_at=keys["decided_at"][rows])
 
 
-def _row_keys(cache: Cache, pack: "Pack", recipe: Recipe) -> NDArray[Any]:
+def _row_keys(cache: Cache, pack: "Pack", recipe: Recipe) -> Array:
     def build() -> bytes:
         keys = [
             (subject_key(recipe, snapshot), wording_key(snapshot), snapshot.decided_at.timestamp())

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from brierlab.files import read_text, write_text
+from brierlab.core.files import read_text, write_text
 from brierlab.workspace import Workspace, check_name
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe

@@ -8,13 +8,14 @@ from statistics import fmean
 from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from brierlab.core.arrays import Array
 from brierlab.evidence.frozen import from_stored, to_stored
+from brierlab.packs.cutoffs import Cutoff
 from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, SEALED, UNVERIFIED
 from brierlab.research.briefs import recipe_key, subject_key, wording_key
 from brierlab.research.cache import Cache
-from brierlab.research.cutoffs import Cutoff
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Answer, Evidence, Provenance, Snapshot
 
@@ -100,7 +101,7 @@ class Rollout:
 
 def provenance_codes(
     cutoff: Cutoff, decided_at: ArrayLike, recorded_at: ArrayLike, evidence_at: ArrayLike
-) -> NDArray[Any]:
+) -> Array:
     """The provenance of rollouts, from times in seconds since 1970."""
     decided = np.asarray(decided_at)
     trained, sealed = cutoff.contaminated_before, cutoff.sealed_from

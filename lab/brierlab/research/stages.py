@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from brierlab.evidence.frozen import storable_text
+from brierlab.core.secrets import storable_text
+from brierlab.research.backends.calls import ModelReply
 from brierlab.research.briefs import section
-from brierlab.research.calls import ModelReply
 from brierlab.research.inquiry import Inquiry, PlannedCall, probability_in
 from brierlab.research.rollouts import Sample
 from brierlab_strategy.recipe import PERSONAS

@@ -3,14 +3,13 @@
 import copy
 from dataclasses import dataclass, field, replace
 
-from brierlab.display import usd
-from brierlab.files import read_text
-from brierlab.replay.prepare import split_frame
-from brierlab.research.calls import Misconfigured, Unanswered
+from brierlab.core.display import dollars, usd
+from brierlab.core.files import read_text
+from brierlab.replay.frame import split_frame
+from brierlab.research.backends.calls import Misconfigured, Unanswered
+from brierlab.research.backends.tariff import Tariff
 from brierlab.research.lookup import resolve_recipe, trained_past
 from brierlab.research.prompts import archive_prompt
-from brierlab.research.tariff import Tariff
-from brierlab.runs.inputs import PROPOSAL
 from brierlab.search.assessor_brief import assessor_brief
 from brierlab.search.assessor_proposals import (
     Proposal,
@@ -21,11 +20,11 @@ from brierlab.search.assessor_proposals import (
     rewritten_prompt,
 )
 from brierlab.search.config import AssessorConfig
+from brierlab.search.inputs import PROPOSAL
 from brierlab.search.racing import WON, Entrant
 from brierlab.search.racing_score import race_scores
 from brierlab.search.racing_track import PackTrack
 from brierlab.search.tune import Search
-from brierlab.stats.scorecard import dollars
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.rule import NOT_YET

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from brierlab.journal.log import JournalEntry
-from brierlab.journal.retro import lessons_for
+from brierlab.core.log import JournalEntry
+from brierlab.packs.replies import mean_cost
 from brierlab.replay.engine import Ledger, replay
-from brierlab.replay.prepare import mean_cost
+from brierlab.replay.scorecard import OVERALL, by_category, scorecard
 from brierlab.research.briefs import section
 from brierlab.research.lookup import read_rollouts
 from brierlab.research.prompts import prompt_texts
-from brierlab.runs.figures import describe
-from brierlab.runs.inputs import opt_until
 from brierlab.search.assessor_proposals import REWRITABLE
 from brierlab.search.candidates import Candidates
 from brierlab.search.config import AssessorConfig
+from brierlab.search.figures import describe
+from brierlab.search.inputs import opt_until
 from brierlab.search.tune import Search
-from brierlab.stats.scorecard import OVERALL, brier_delta, by_category, scorecard
+from brierlab.workflows.retro import lessons_for
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.rule import ANSWERED
 
@@ -77,7 +77,7 @@ def _prompts(candidates: Candidates, search: Search) -> list[dict[str, Any]]:
 def _worst(candidates: Candidates, ledger: Ledger, count: int) -> Iterator[dict[str, Any]]:
     """The largest losses to the price in Brier; where it takes the price, the price's own."""
     frame, pack = ledger.frame, candidates.pack
-    worst = np.lexsort((-ledger.brier, -brier_delta(ledger).round(9)))[:count]
+    worst = np.lexsort((-ledger.brier, -ledger.brier_delta.round(9)))[:count]
     rows = frame.rows[worst]
     memos = {
         name: read_rollouts(candidates.workspace, pack, name, candidates.recipes[name], rows)

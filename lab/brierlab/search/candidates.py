@@ -9,19 +9,23 @@ from functools import cached_property
 
 import numpy as np
 
-from brierlab.display import counted, usd
+from brierlab.core.arrays import Array
+from brierlab.core.display import counted, usd
+from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack
 from brierlab.packs.replies import CONTAMINATED, Replies
-from brierlab.replay.kernel import Array
+from brierlab.prepare import prepare_genome
+from brierlab.record.lineup import promoted
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.lookup import cached_replies, miss_error, resolve_recipe
 from brierlab.research.prompts import pin_prompts
 from brierlab.research.settings import research_settings
-from brierlab.runs.inputs import split_rows
 from brierlab.search.config import free_name, grid_name, search_config
+from brierlab.search.inputs import Inputs, fingerprints, split_rows
+from brierlab.search.tune import SearchSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
-from brierlab_strategy.genome import Genome
+from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.rule import ANSWERED, FAILED, NOT_YET
 
@@ -159,3 +163,35 @@ def _runnable(workspace: Workspace) -> list[str]:
         with Cache(cache_path(workspace)) as cache:
             names += [name for (name,) in cache.run("SELECT name FROM functions ORDER BY name")]
     return names
+
+
+def find_candidates(
+    workspace: Workspace,
+    pack: Pack,
+    start: GenomeLike | None,
+    only: Sequence[str] | None,
+    racing: bool,
+) -> Candidates:
+    start = (promoted(workspace) or MARKET) if start is None else start
+    genome = load_genome(start, workspace=workspace).genome
+    candidates = Candidates(workspace, pack, prepare_genome(workspace, pack, genome), only or ())
+    candidates.discover(racing)
+    if not racing:
+        candidates.require([*candidates.required, *(candidates.entrants if only else ())])
+    return candidates
+
+
+def search_inputs(
+    candidates: Candidates, settings: SearchSettings
+) -> tuple[Inputs, dict[str, Replies]]:
+    """A run's inputs, and the replies of every forecaster that it may use."""
+    workspace, pack, replies = candidates.workspace, candidates.pack, candidates.usable()
+    inputs = Inputs(
+        pack_hash=pack.hash,
+        start=prepare_genome(workspace, pack, candidates.start),
+        limits=workspace.limits(),
+        settings=settings,
+        forecasters=fingerprints(pack, replies),
+        recipes={name: candidates.recipes[name] for name in replies if name in candidates.recipes},
+    )
+    return inputs, replies

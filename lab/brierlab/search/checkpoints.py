@@ -7,7 +7,7 @@ from pathlib import Path
 
 import optuna
 
-from brierlab.files import read_text, write_text
+from brierlab.core.files import read_text, write_text
 from brierlab.search.study import Trial, as_optuna
 from brierlab_strategy.errors import InputError
 

@@ -5,10 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from brierlab.research.ask import open_researcher
-from brierlab.runs.inputs import Inputs
 from brierlab.search.assessor import Assessor
 from brierlab.search.candidates import Candidates
 from brierlab.search.config import search_config
+from brierlab.search.inputs import Inputs
 from brierlab.search.racing import WON
 from brierlab.search.racing_track import PackTrack
 from brierlab.search.tune import Search

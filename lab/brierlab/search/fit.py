@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, logit
 
+from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search import priors
 from brierlab.search.shapes import fit_shapes, signals
+from brierlab.stats.intervals import event_weights
 from brierlab_strategy.genome import Rung
 
 SWEEPS, WARM_UP = 260, 30
@@ -36,8 +37,7 @@ class Fit:
 
 
 def fit_reference(frame: Frame, group: Array, groups: int, seed: int) -> Fit:
-    """Rows count 1 / (their event's size), since siblings share their luck."""
-    weight = 1.0 / np.bincount(frame.event)[frame.event]
+    weight = event_weights(frame.event)
     rungs = fit_shapes(frame, group, weight)
     features, offset = signals(frame, rungs), logit(np.clip(frame.price, 1e-4, 1 - 1e-4))
     members = [np.flatnonzero(group == own) for own in range(groups)]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from brierlab.core.arrays import Array
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing, values
 from brierlab_strategy.genome import Genes
 from brierlab_strategy.rule import Caps

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from brierlab.core.arrays import Array
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing
 from brierlab.search.shapes import signals
 from brierlab_strategy.genome import Genes, Rung, Stat

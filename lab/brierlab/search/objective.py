@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brierlab.core.arrays import Array
 from brierlab.replay import engine, kernel
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab_strategy.genome import Genes
 from brierlab_strategy.rule import Caps
 

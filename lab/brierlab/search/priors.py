@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brierlab.replay.kernel import Array
+from brierlab.core.arrays import Array
 
 # The prior chance that nothing improves on the price in a category.
 PRICE_IS_RIGHT = 0.5

@@ -9,11 +9,11 @@ from typing import Protocol
 
 import numpy as np
 
+from brierlab.core.arrays import Array
+from brierlab.core.display import dollars
 from brierlab.packs.replies import Replies
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search.racing_score import race_scores
-from brierlab.stats.scorecard import dollars
 from brierlab_strategy.rule import NOT_YET
 
 # A few rollouts show what a recipe really costs before much is staked on the estimate.

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search.shapes import signals
+from brierlab.stats.intervals import event_weights
 from brierlab_strategy.genome import Rung
 from brierlab_strategy.rule import NOT_YET
 
@@ -44,7 +45,7 @@ class RaceScores:
 
 def race_scores(frame: Frame, stake_usd: float) -> RaceScores:
     """Score every forecaster of a frame. A failed rollout adds nothing and still costs."""
-    weight = 1.0 / np.bincount(frame.event)[frame.event]
+    weight = event_weights(frame.event)
     variance = weight * frame.price * (1.0 - frame.price)
     rungs = tuple(Rung(forecaster=name, squash=SQUASH) for name in frame.forecasters)
     features = signals(frame, rungs)

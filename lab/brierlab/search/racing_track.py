@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from brierlab.display import usd
+from brierlab.core.arrays import Array
+from brierlab.core.display import usd
+from brierlab.core.progress import progress_bar
 from brierlab.packs.replies import Replies
-from brierlab.progress import progress_bar
-from brierlab.replay.kernel import Array
-from brierlab.replay.prepare import split_frame
+from brierlab.replay.frame import split_frame
 from brierlab.research.ask import Researcher
 from brierlab.research.lookup import price_rows, trained_past
 from brierlab.search.candidates import Candidates

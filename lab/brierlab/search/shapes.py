@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 from scipy.special import logsumexp
 
+from brierlab.core.arrays import Array
+from brierlab.packs.replies import mean_cost
 from brierlab.replay import kernel
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
-from brierlab.replay.prepare import mean_cost
 from brierlab.search.priors import FORECASTER_SLABS, log_bayes_factor
 from brierlab_strategy import rule
 from brierlab_strategy.genome import Rung

@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 from pydantic import Field
 
+from brierlab.core.arrays import Array
 from brierlab.gates.keep import participates, veto
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search import study
 from brierlab.search.fit import fit_reference
 from brierlab.search.joint import JointObjective

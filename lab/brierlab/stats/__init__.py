@@ -1,1 +1,1 @@
-"""Scores and significance tests."""
+"""Each statistic, once: arrays in, numbers out."""

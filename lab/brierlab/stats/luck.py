@@ -7,14 +7,14 @@ bets win and lose together as far as their chances allow, which is the cautious 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, logit
 
-from brierlab.replay.compiled import compiled
-from brierlab.replay.engine import Ledger
-from brierlab.replay.kernel import Array
+from brierlab.core.arrays import Array
+from brierlab.core.compiled import compiled
 from brierlab.stats.power import luck_deviation
 
 # Simulation stops at this many lucky draws (Besag and Clifford's sequential p-value).
@@ -48,22 +48,20 @@ class Gamble:
             low, high = (low, shift) if repays else (shift, high)
         return np.asarray(expit(log_odds + high))
 
+    def null_nets(self, draws: int) -> Array:
+        """What the bets would net with no edge, that many times over: for showing, not testing."""
+        chance, rng = self.fair_chance(), np.random.default_rng(0)
+        events, event = np.unique(self.event, return_inverse=True)
+        paid = [self.shares @ (rng.random(len(events))[event] < chance) for _ in range(draws)]
+        return np.asarray(np.array(paid) - self.cost_usd)
 
-def gamble(ledger: Ledger, instead_of: Ledger | None = None) -> Gamble:
-    """A ledger's bets; or, on the same frame, what it holds and pays beyond another ledger."""
-    frame = ledger.frame
-    yes_shares, net = ledger.shares * ledger.side, float(ledger.net_usd.sum())
-    yes_chance = np.where(ledger.side > 0, ledger.ask, 1.0 - ledger.ask)
-    if instead_of is not None:
-        yes_shares = yes_shares - instead_of.shares * instead_of.side
-        net -= float(instead_of.net_usd.sum())
-        yes_chance = frame.price
-    held = np.flatnonzero(yes_shares)
-    held = held[np.argsort(frame.event[held], kind="stable")]
-    shares, is_yes = np.abs(yes_shares[held]), yes_shares[held] > 0
-    chance = np.clip(np.where(is_yes, yes_chance[held], 1.0 - yes_chance[held]), 1e-4, 1 - 1e-4)
-    won = np.where(is_yes, frame.payout[held], 1.0 - frame.payout[held])
-    return Gamble(shares, chance, won, frame.event[held], float((shares * won).sum()) - net)
+
+def pooled(parts: Sequence[Gamble]) -> Gamble:
+    arrays = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in ("shares", "chance", "won", "event")
+    }
+    return Gamble(**arrays, cost_usd=sum(part.cost_usd for part in parts))
 
 
 def one_share_each(price: Array, event: Array) -> Gamble:

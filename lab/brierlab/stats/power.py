@@ -2,10 +2,10 @@
 
 import math
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from brierlab.core.arrays import Array
 
 ERROR_BUDGET = 0.05
 POWER = 0.8
@@ -16,9 +16,7 @@ def look_alpha(number: int) -> float:
     return ERROR_BUDGET / (number * (number + 1))
 
 
-def luck_deviation(
-    shares: NDArray[Any] | float, chance: NDArray[Any], event: NDArray[Any]
-) -> float:
+def luck_deviation(shares: Array | float, chance: Array, event: Array) -> float:
     """The most that winnings' standard deviation can be: when an event's bets all move together."""
     each = shares * np.sqrt(chance * (1.0 - chance))
     return math.sqrt(np.square(np.bincount(event, each)).sum())

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brierlab.display import Result, counted
+from brierlab.core.display import Result, counted
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import pack_label
-from brierlab.replay.engine import squared_error
-from brierlab.replay.prepare import find_replies, split_frame
+from brierlab.prepare import find_replies
+from brierlab.replay.frame import split_frame
+from brierlab.stats.accuracy import squared_error
 from brierlab.stats.intervals import event_mean
 from brierlab.studies.blends import fit_blend
 from brierlab.workspace import WorkspaceLike, open_workspace
@@ -60,7 +60,7 @@ class AddedValue(Result):
         return [
             *lines,
             f"Blends were fitted on opt and scored on the {counted(self.snapshots, 'snapshot')} in "
-            f"{counted(self.events, 'held-out event')} of {pack_label(self.pack)} that it was "
+            f"{counted(self.events, 'held-out event')} of {self.pack.label} that it was "
             "asked about.",
         ]
 
@@ -86,8 +86,8 @@ def added_value(pack: PackLike, forecaster: str, *, workspace: WorkspaceLike = N
     if min(taught.events, scored.events) >= FEWEST_EVENTS:
         for beyond, names in baselines.items():
             without, with_it = (
-                squared_error(scored, fit_blend(opt, cast).probability(scored))
-                for cast in (names, [*names, forecaster])
+                squared_error(fit_blend(opt, blended).probability(scored), scored.payout)
+                for blended in (names, [*names, forecaster])
             )
             gap = event_mean(with_it - without, scored.event)
             gaps.append((beyond, without.mean(), with_it.mean(), gap.mean, *gap.interval()))

@@ -1,4 +1,4 @@
-"""The arena: many genomes ranked on the same snapshots, with the ties marked."""
+"""The arena: a comparison ranked by net or Brier, with the ties marked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, usd
+from brierlab.gates.looks import SEALED_SPLITS
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import SEALED_SPLITS, pack_label
-from brierlab.studies.entrants import enter, field_notes, standings
+from brierlab.studies.compare import compare_on_all, field_notes
 from brierlab.studies.wording import unpriced_notes
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
@@ -65,7 +65,7 @@ class Arena(Result):
         )
         lines = [
             f"Of {counted(len(self.scores), 'genome')} on {counted(best['events'], 'event')} of "
-            f"{pack_label(self.pack)}, split {self.split}, {best['genome']} {lead}.",
+            f"{self.pack.label}, split {self.split}, {best['genome']} {lead}.",
             f"It cannot be told apart from {names}." if tied else "No other could be the best.",
             "The intervals hold for all the genomes at once, 95% of the time.",
             "Each genome not seen before counted as a look at transfer."
@@ -94,9 +94,10 @@ def arena(
     if pack is None:
         raise InputError('Name a pack, as in arena(pack="NAME").')
     pack = load_pack(pack, workspace=workspace)
-    entrants, skipped = enter(workspace, pack, genomes, split)
-    scores, rankings = standings(entrants)
+    named = [genomes] if isinstance(genomes, str) else genomes
+    comparison = compare_on_all(workspace, pack, named, split)
+    scores, rankings = comparison.standings()
     scores = scores.assign(tied_with_best=rankings[by].could_be_best)
     scores.insert(0, "rank", pd.Series(rankings[by].total).rank(method="min", ascending=False))
     scores = scores.astype({"rank": int}).sort_values("rank", kind="stable", ignore_index=True)
-    return Arena(pack, split, by, scores, skipped)
+    return Arena(pack, split, by, scores, comparison.skipped)

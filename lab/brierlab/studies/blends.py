@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
+from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 from brierlab.search.fit import Fit
 from brierlab.search.shapes import signals
 from brierlab.search.tune import Search

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from brierlab.display import usd
+from brierlab.core.display import usd
 from brierlab.replay.engine import Ledger
 from brierlab_strategy import rule
 from brierlab_strategy.decide import Exposure

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, usd
 from brierlab.gates import looks
+from brierlab.gates.looks import UNSEALED
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import UNSEALED, pack_label
-from brierlab.replay.engine import Ledger, replay
+from brierlab.prepare import on_pack
+from brierlab.replay.engine import Ledger
 from brierlab.replay.frame import frame_of
-from brierlab.replay.prepare import prepare_genome, pricing_misses, replies_for, split_frame
 from brierlab.studies import decisions
 from brierlab.studies.subject import require_consent
 from brierlab.workspace import WorkspaceLike, open_workspace
@@ -143,7 +143,7 @@ class Explanation(Result):
         return {**vars(self), "pack": self.pack.name, "decisions": shown}
 
     def sentences(self) -> list[str]:
-        lines = [f"{self.genome} on {self.market_id} in {pack_label(self.pack)}. {self.question}"]
+        lines = [f"{self.genome} on {self.market_id} in {self.pack.label}. {self.question}"]
         lines += [line for decision in self.decisions for line in decision.sentences()]
         if self.sealed:
             lines.append(
@@ -179,17 +179,14 @@ def explain(
     if shown.empty:
         require_consent("transfer", unseal)
 
-    ready, limits = prepare_genome(workspace, pack, named.genome), workspace.limits()
-    replies, ledgers, explained = replies_for(workspace, pack, ready), {}, []
-    with pricing_misses(workspace, pack, ready):
-        for split in set(shown["split"]) - {""}:
-            ledgers[split] = replay(split_frame(pack, split, replies), ready, limits)
-        for row, labels in zip(shown.index, shown.to_dict("records"), strict=True):
-            ledger = ledgers.get(labels["split"])
-            if ledger is None:
-                ledger = replay(frame_of(pack, np.array([row]), replies), ready, limits)
-            at = int(np.searchsorted(ledger.frame.rows, row))
-            explained.append(_decision(ledger, at, limits.caps(), labels))
+    ready, limits, explained = on_pack(workspace, pack, named.genome), workspace.limits(), []
+    ledgers = {split: ready.replay(ready.frame(split)) for split in set(shown["split"]) - {""}}
+    for row, labels in zip(shown.index, shown.to_dict("records"), strict=True):
+        ledger = ledgers.get(labels["split"]) or ready.replay(
+            frame_of(pack, np.array([row]), ready.replies)
+        )
+        at = int(np.searchsorted(ledger.frame.rows, row))
+        explained.append(_decision(ledger, at, limits.caps(), labels))
     if unsealed:
         looks.unseal(workspace, pack, f"explanation of {market}")
     question = found["question"].fillna("").iloc[0]

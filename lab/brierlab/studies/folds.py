@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
 
 # The fewest settled events that a fold is tuned on.
 FEWEST_PAST_EVENTS = 30

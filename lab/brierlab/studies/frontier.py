@@ -1,4 +1,4 @@
-"""The frontier: how much Brier each dollar of research buys."""
+"""The frontier: a comparison set against cost, to show how much Brier each dollar buys."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,15 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, usd
 from brierlab.genomes import GenomeLike, NamedGenome
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import pack_label
-from brierlab.replay.prepare import find_replies, split_frame
+from brierlab.prepare import find_replies
+from brierlab.replay.frame import covered, split_frame
 from brierlab.studies.blends import fit_blend
-from brierlab.studies.entrants import enter, field_notes, standings
+from brierlab.studies.compare import compare_on_all, field_notes
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
+from brierlab_strategy.genome import raw
 
 _SHOWN = [
     "genome", "on_frontier", "cost_usd", "brier_delta", "brier_delta_low", "brier_delta_high",
@@ -33,6 +34,7 @@ class Frontier(Result):
     pack: Pack
     points: pd.DataFrame
     skipped: dict[str, str]
+    has_blends: bool
 
     def to_pandas(self) -> pd.DataFrame:
         return self.points
@@ -56,7 +58,7 @@ class Frontier(Result):
         best, sure = efficient[-1], [row for row in efficient if row["brier_delta_high"] < 0]
         lines = [
             f"The frontier of cost against Brier holds {len(efficient)} of "
-            f"{counted(len(points), 'genome')} on the held-out split of {pack_label(self.pack)}.",
+            f"{counted(len(points), 'genome')} on the held-out split of {self.pack.label}.",
             f"The best Brier at a known cost is {_point(best)}.",
             f"The cheapest whose interval is clear of the price is {_point(sure[0])}."
             if sure
@@ -67,7 +69,7 @@ class Frontier(Result):
                 f"The cost of {counted(unknown, 'genome')} is unknown, so none of those is on it. "
                 "Import cost_usd, or model and token counts."
             )
-        if points["genome"].str.startswith("blend:").any():
+        if self.has_blends:
             lines.append("blend:NAME always buys that forecaster, with a weight fitted on opt.")
         return lines + field_notes(points, self.skipped)
 
@@ -91,20 +93,22 @@ def frontier(
         raise InputError('Name a pack, as in frontier(pack="NAME").')
     pack = load_pack(pack, workspace=workspace)
     named = [genomes] if isinstance(genomes, str) else genomes
-    entrants, skipped = enter(workspace, pack, ["market", *named] if named else None, "held-out")
-    asked = [name for name in pack.forecasters if f"raw:{name}" not in skipped]
-    if not named and asked and len(pack.rows("opt")):
-        entrants += enter(workspace, pack, _blends(workspace, pack, asked), "held-out")[0]
-    points = standings(entrants)[0]
+    field = ["market", *named] if named else None
+    blends = [] if named else _blends(workspace, pack)
+    comparison = compare_on_all(workspace, pack, field, "held-out", blends)
+    points, _ = comparison.standings()
     if points["brier"].isna().all():
         raise InputError(f"No held-out market of {pack.name} paid 0 or 1, so Brier has no score.")
     cost = (points["research_usd"] / points["snapshots"]).where(points["unpriced_rollouts"] == 0)
     points = points.assign(cost_usd=cost).sort_values(["cost_usd", "brier"], ignore_index=True)
     cheaper_best = points["brier"].cummin().shift(fill_value=2.0)
     on_frontier = (points["brier"] < cheaper_best) & points["cost_usd"].notna()
-    return Frontier(pack, points.assign(on_frontier=on_frontier), skipped)
+    return Frontier(pack, points.assign(on_frontier=on_frontier), comparison.skipped, bool(blends))
 
 
-def _blends(workspace: Workspace, pack: Pack, names: Sequence[str]) -> list[NamedGenome]:
-    opt = split_frame(pack, "opt", find_replies(workspace, pack, names, {}))
-    return [NamedGenome(f"blend:{name}", fit_blend(opt, [name]).genome()) for name in names]
+def _blends(workspace: Workspace, pack: Pack) -> list[NamedGenome]:
+    """One for each forecaster that held-out can score."""
+    replies = find_replies(workspace, pack, pack.forecasters, {})
+    opt, held_out = (split_frame(pack, split, replies) for split in ("opt", "held-out"))
+    asked = [name for name in replies if len(opt) and covered(held_out, raw(name)).any()]
+    return [NamedGenome(f"blend:{name}", fit_blend(opt, [name]).genome()) for name in asked]

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, dollars, usd
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import PackLike
 from brierlab.replay.engine import UncachedError, replay
 from brierlab.stats.intervals import event_mean
-from brierlab.stats.scorecard import dollars
-from brierlab.studies.simultaneous import rank
+from brierlab.stats.simultaneous import rank
 from brierlab.studies.subject import Subject, open_subject
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.genome import IDLE, Genes, Genome, Stat
@@ -91,9 +90,9 @@ def importance(
             brier = event_mean(without.brier - whole.brier, whole.frame.event).mean
             research = dollars((new.research_usd - old.research_usd).sum())
             rows.append((gene, instead, dollars(lost.sum()), brier, research))
-            terms.append((lost, whole.shares * whole.side - without.shares * without.side))
+            terms.append((lost, whole.yes_shares - without.yes_shares))
     genes = pd.DataFrame(rows, columns=_COLUMNS)
-    margin = rank(whole.frame, terms).margin if terms else 0.0
+    margin = rank(whole.frame.price, whole.frame.event, terms).margin if terms else 0.0
     genes.insert(3, "worth_low_usd", genes["worth_usd"] - margin)
     genes.insert(4, "worth_high_usd", genes["worth_usd"] + margin)
     genes = genes.sort_values("worth_usd", ascending=False, kind="stable", ignore_index=True)

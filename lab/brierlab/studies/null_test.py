@@ -7,16 +7,13 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 import pandas as pd
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, dollars, usd
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import pack_label
+from brierlab.prepare import GenomeOnPack
 from brierlab.replay.engine import replay
 from brierlab.replay.frame import Frame
-from brierlab.replay.prepare import pricing_misses
 from brierlab.stats.power import ERROR_BUDGET
-from brierlab.stats.scorecard import dollars
 from brierlab.studies.procedure import Procedure, SearchOptions, caveats, procedure_of, run_jobs
-from brierlab.studies.wording import unpriced_rollouts
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -78,7 +75,7 @@ class NullTest(Result):
         }
 
     def sentences(self) -> list[str]:
-        lucky, label = self.replicates, pack_label(self.pack)
+        lucky, label = self.replicates, self.pack.label
         reading = "is more than luck explains" if self.beyond_luck else "is within luck's reach"
         found = (
             f"The search's result on {label} {reading}: its champion netted "
@@ -126,7 +123,7 @@ def null_test(
             f"{pack.name} has too few resolved events to fill opt and held-out. "
             f"See `brierlab pack audit {pack.name}`."
         )
-    with pricing_misses(workspace, pack, procedure.start):
+    with GenomeOnPack(workspace, pack, procedure.start).pricing_misses():
         job = partial(search_replicate, procedure)
         real, *lucky = run_jobs("Searching", job, range(replicates + 1), scheduler)
     table = pd.DataFrame(lucky, index=pd.RangeIndex(1, replicates + 1, name="replicate"))
@@ -152,5 +149,5 @@ def search_replicate(procedure: Procedure, replicate: int) -> Found:
         sum(int(np.count_nonzero(own.stake_usd)) for own in ledgers),
         dollars(sum(own.net_usd.sum() for own in ledgers)),
         dollars(ledgers[1].net_usd.sum()),
-        sum(map(unpriced_rollouts, ledgers)),
+        sum(int(own.unpriced.sum()) for own in ledgers),
     )

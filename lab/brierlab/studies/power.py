@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from brierlab.display import Result, counted
+from brierlab.core.display import Result, counted
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import pack_label
 from brierlab.stats.luck import one_share_each
 from brierlab.stats.power import POWER, events_needed, look_alpha
 from brierlab.workspace import WorkspaceLike
@@ -55,7 +54,7 @@ class Power(Result):
         markets = (
             f"single markets priced at {asked.price * 100:.3g}¢"
             if self.pack is None
-            else f"events like those in the transfer split of {pack_label(self.pack)}"
+            else f"events like those in the transfer split of {self.pack.label}"
         )
         lines = [
             f"An edge of {asked.edge * 100:.3g}¢ a share after costs needs about "

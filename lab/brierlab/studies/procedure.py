@@ -6,14 +6,13 @@ from typing import TypedDict, TypeVar, Unpack
 
 import numpy as np
 
+from brierlab.core.arrays import Array
+from brierlab.core.progress import progress_bar
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import Pack
-from brierlab.progress import progress_bar
-from brierlab.replay.engine import replay
-from brierlab.replay.frame import Frame
-from brierlab.replay.kernel import Array
-from brierlab.replay.prepare import pricing_misses, split_frame
-from brierlab.search.optimize import gather
+from brierlab.prepare import GenomeOnPack
+from brierlab.replay.frame import Frame, split_frame
+from brierlab.search.candidates import find_candidates, search_inputs
 from brierlab.search.tune import SearchSettings, tune
 from brierlab.search.workers import workers
 from brierlab.studies.wording import unpriced_notes
@@ -23,7 +22,7 @@ from brierlab_strategy.limits import Limits
 from brierlab_strategy.schema import parse
 
 Job = TypeVar("Job")
-Outcome = TypeVar("Outcome")
+Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,9 @@ class SearchOptions(TypedDict, total=False):
 def procedure_of(workspace: Workspace, pack: Pack, **search: Unpack[SearchOptions]) -> Procedure:
     start, forecasters = search.pop("start", MARKET), search.pop("forecasters", None)
     settings = parse(SearchSettings, search, "the search")
-    inputs, replies = gather(workspace, pack, start, settings, forecasters)
+    inputs, replies = search_inputs(
+        find_candidates(workspace, pack, start, forecasters, racing=False), settings
+    )
     opt, held_out = (split_frame(pack, split, replies) for split in ("opt", "held-out"))
     order = np.argsort(np.concatenate([opt.rows, held_out.rows]))
     joined = {
@@ -63,14 +64,13 @@ def procedure_of(workspace: Workspace, pack: Pack, **search: Unpack[SearchOption
     }
     frame = Frame(**joined, categories=opt.categories, forecasters=opt.forecasters)
     # A cache miss is found here, where it can be priced, and not on some worker.
-    with pricing_misses(workspace, pack, inputs.start):
-        replay(frame, inputs.start, inputs.limits)
+    GenomeOnPack(workspace, pack, inputs.start).replay(frame, inputs.limits)
     return Procedure(frame, order < len(opt), inputs.start, inputs.limits, settings)
 
 
 def run_jobs(
-    label: str, function: Callable[[Job], Outcome], jobs: Sequence[Job], scheduler: str | None
-) -> list[Outcome]:
+    label: str, function: Callable[[Job], Output], jobs: Sequence[Job], scheduler: str | None
+) -> list[Output]:
     outcomes = []
     with progress_bar(label, len(jobs)) as advance, workers(scheduler) as mapper:
         for outcome in mapper(function, jobs):

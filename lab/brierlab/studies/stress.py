@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, usd
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import PackLike
+from brierlab.prepare import GenomeOnPack
 from brierlab.replay.engine import Ledger, replay
 from brierlab.replay.frame import Frame
-from brierlab.replay.prepare import pricing_misses
-from brierlab.stats.scorecard import scorecard
+from brierlab.replay.scorecard import scorecard
 from brierlab.studies.subject import Subject, open_subject
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.schema import Model, parse
@@ -97,7 +97,7 @@ def stress(
         f"best {counted(events, 'event')} removed": Shock(events=every.events),
         "all at once": every,
     }
-    with pricing_misses(workspace, subject.pack, subject.genome):
+    with GenomeOnPack(workspace, subject.pack, subject.genome).pricing_misses():
         scenarios = pd.DataFrame(
             {"scenario": name, **asdict(scorecard(_shocked(subject, shock)))}
             for name, shock in shocks.items()

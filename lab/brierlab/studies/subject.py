@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-from brierlab.gates.looks import unseal
+from brierlab.gates.looks import SEALED_SPLITS, UNSEALED, unseal
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import SEALED_SPLITS, UNSEALED, pack_label
-from brierlab.replay.engine import Ledger, replay
-from brierlab.replay.prepare import prepare_genome, pricing_misses, scored_frame
-from brierlab.studies.wording import unpriced_notes, unpriced_rollouts
+from brierlab.prepare import on_pack
+from brierlab.replay.engine import Ledger
+from brierlab.studies.wording import unpriced_notes
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -28,7 +27,7 @@ class Subject:
 
     @property
     def label(self) -> str:
-        return f"{self.name} on {pack_label(self.pack)}, split {self.split}"
+        return f"{self.name} on {self.pack.label}, split {self.split}"
 
     def header(self) -> dict[str, object]:
         return {
@@ -40,7 +39,7 @@ class Subject:
 
     def notes(self) -> list[str]:
         unsealed = [UNSEALED] * (self.split in SEALED_SPLITS)
-        return unpriced_notes(unpriced_rollouts(self.ledger)) + unsealed
+        return unpriced_notes(self.ledger.unpriced.sum()) + unsealed
 
 
 def require_consent(split: str, consent: bool) -> None:
@@ -56,10 +55,8 @@ def open_subject(
 ) -> Subject:
     named, pack = load_genome(genome, workspace=workspace), load_pack(pack, workspace=workspace)
     require_consent(split, consent)
-    ready, limits = prepare_genome(workspace, pack, named.genome), workspace.limits()
-    frame, _ = scored_frame(workspace, pack, ready, split)
-    with pricing_misses(workspace, pack, ready):
-        ledger = replay(frame, ready, limits)
+    ready, limits = on_pack(workspace, pack, named.genome), workspace.limits()
+    ledger = ready.replay(ready.scored_frame(split), limits)
     if split in SEALED_SPLITS:
         unseal(workspace, pack, f"{study} of {named.name}")
-    return Subject(named.name, ready, pack, split, limits, ledger)
+    return Subject(named.name, ready.genome, pack, split, limits, ledger)

@@ -7,15 +7,15 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from brierlab.display import Result, counted, usd
-from brierlab.gates.improvement import brier_change, improved_by, pooled
+from brierlab.core.display import Result, counted, dollars, usd
+from brierlab.gates.improvement import brier_change, improved_by
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.replay.backtest import pack_label
+from brierlab.prepare import GenomeOnPack
 from brierlab.replay.engine import Ledger, replay
-from brierlab.replay.prepare import pricing_misses
-from brierlab.stats.luck import gamble, luck_p_value
+from brierlab.replay.gambles import gamble
+from brierlab.replay.scorecard import scorecard
+from brierlab.stats.luck import luck_p_value, pooled
 from brierlab.stats.power import ERROR_BUDGET
-from brierlab.stats.scorecard import dollars, scorecard
 from brierlab.studies.folds import FEWEST_PAST_EVENTS, Fold, make_folds
 from brierlab.studies.procedure import Procedure, SearchOptions, caveats, procedure_of, run_jobs
 from brierlab.studies.wording import how_often
@@ -101,7 +101,7 @@ class WalkForward(Result):
         )
         lines = [
             f"Tuned afresh on the past before each of {counted(len(self.epochs), 'window')} of "
-            f"{pack_label(self.pack)}, the search {outcome if bets else 'never chose to bet.'}"
+            f"{self.pack.label}, the search {outcome if bets else 'never chose to bet.'}"
         ]
         if self.start.id != MARKET.id:
             lines.append(self.over_start.sentence("Against the starting genome, tuning"))
@@ -144,7 +144,7 @@ def walk_forward(
             f"{FEWEST_PAST_EVENTS} others have settled. It needs a longer history, with "
             "resolved_at or deadline. `brierlab null-test` needs neither."
         )
-    with pricing_misses(workspace, pack, procedure.start):
+    with GenomeOnPack(workspace, pack, procedure.start).pricing_misses():
         genomes = run_jobs("Refitting", partial(_refit, procedure), cut, scheduler)
         windows = [frame.take(fold.window) for fold in cut]
         ledgers = [replay(*pair, limits) for pair in zip(windows, genomes, strict=True)]

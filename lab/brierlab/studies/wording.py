@@ -1,11 +1,5 @@
 """What several studies have to say in the same words."""
 
-from brierlab.replay.engine import Ledger
-
-
-def unpriced_rollouts(ledger: Ledger) -> int:
-    return int((ledger.used & ~ledger.frame.replies["cost_known"]).sum())
-
 
 def unpriced_notes(rollouts: int) -> list[str]:
     return ["Nets are before research costs wherever those are unknown."] if rollouts else []

@@ -9,15 +9,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from brierlab.research.matching import LIVE_WINDOW
+from brierlab.core.http import Outage, Refused
 from brierlab.venues import wire
-from brierlab.venues.http import Outage, Refused
 from brierlab.venues.odds_match import Game, fair_chance, yes_team
 from brierlab.venues.registry import venue_settings
 from brierlab.venues.settings import OddsService, VenueSettings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
-from brierlab_strategy.records import Answer, Snapshot
+from brierlab_strategy.records import LIVE_WINDOW, Answer, Snapshot
 
 KEY_VARIABLE = "ODDS_API_KEY"
 NAME = "The Odds API"

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 from typing import Any
 from urllib.parse import quote
 
+from brierlab.core.http import Refused
 from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book
 from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.http import Refused
 from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Page, Row

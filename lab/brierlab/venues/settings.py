@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from brierlab.venues.http import Http
+from brierlab.core.http import Http
 from brierlab_strategy.schema import Model
 
 Url = Annotated[str, Field(pattern=r"^https?://\S+$")]

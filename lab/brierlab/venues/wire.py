@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
-from brierlab.venues.http import Outage
+from brierlab.core.http import Outage
 
 T = TypeVar("T")
 Row = dict[str, Any]

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from brierlab.core.secrets import without_secrets
 from brierlab.journal.paper import OfMarket
 from brierlab.journal.real import Intent
-from brierlab.research.calls import without_secrets
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import Stop, problem
 from brierlab_live.real.manifold import ManifoldBroker

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from brierlab.display import Result, counted, usd
+from brierlab.core.display import Result, counted, usd
 from brierlab.gates.halt import halt_file, is_halted
 from brierlab.gates.real_money import gate_status
 from brierlab.gates.real_money_limits import RealConfig, real_config
-from brierlab.journal.promotion import lineup
-from brierlab.journal.real import amount, real_record
-from brierlab.validation import config_problems
+from brierlab.record.lineup import lineup
+from brierlab.record.real_book import money, real_record
+from brierlab.workflows.validate import config_problems
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.real.broker import Stop, problem
 from brierlab_live.real.manifold import ManifoldBroker
@@ -163,7 +163,7 @@ def _pearl(workspace: Workspace, config: RealConfig) -> CheckResult:
 
 
 def _manifold(workspace: Workspace, config: RealConfig) -> CheckResult:
-    cash = amount("manifold", ManifoldBroker(workspace, config.manifold).cash_usd())
+    cash = money("manifold", ManifoldBroker(workspace, config.manifold).cash_usd())
     comments = counted(config.manifold.max_comments_per_day, "comment")
     return "ok", f"The key works, with {cash}; at most {comments} a day."
 

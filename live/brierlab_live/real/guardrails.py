@@ -2,10 +2,11 @@
 
 from datetime import date
 
-from brierlab.display import usd
+from brierlab.core.display import usd
 from brierlab.gates.halt import is_halted
 from brierlab.gates.real_money_limits import RealConfig, real_config
-from brierlab.journal.real import Order, Outcome, RealBook
+from brierlab.journal.real import Order, Outcome
+from brierlab.record.real_book import RealBook
 from brierlab_live.real.broker import Preview, Stop, max_cost_usd, micro_units, whole_cents
 from brierlab_live.real.mode import RealMode
 from brierlab_strategy.rule import fee_per_share

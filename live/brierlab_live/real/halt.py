@@ -3,12 +3,10 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from brierlab.display import Message
-from brierlab.files import write_text
+from brierlab.core.display import Message
+from brierlab.core.files import write_text
 from brierlab.gates.halt import halt_file, is_halted
 from brierlab.workspace import WorkspaceLike, open_workspace
-
-__all__ = ["halt", "is_halted", "resume"]
 
 
 def halt(reason: str = "", *, workspace: WorkspaceLike = None) -> Message:

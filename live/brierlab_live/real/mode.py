@@ -1,16 +1,17 @@
 """Real mode: the state that one tick under ``--real`` shares."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
+from brierlab.core.checkpoint import catch_up
+from brierlab.core.clock import Clock
 from brierlab.gates.real_money import Gate
 from brierlab.gates.real_money_limits import real_config
-from brierlab.journal.checkpoint import catch_up
 from brierlab.journal.paper import OfMarket
-from brierlab.journal.real import Purpose, RealBook, Refusal
+from brierlab.journal.real import Purpose, Refusal
+from brierlab.record.real_book import RealBook
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 
@@ -20,7 +21,7 @@ class RealMode:
     """The book and the gate are folded from the journal itself, never from a checkpoint."""
 
     workspace: Workspace
-    clock: Callable[[], datetime]
+    clock: Clock
     doctor_passed: bool = False
     mech_refusals: set[str] = field(default_factory=set)
     _book: RealBook = field(default_factory=RealBook)
@@ -57,7 +58,7 @@ _open: list[RealMode] = []
 
 
 @contextmanager
-def real_mode(workspace: Workspace, clock: Callable[[], datetime]) -> Iterator[RealMode]:
+def real_mode(workspace: Workspace, clock: Clock) -> Iterator[RealMode]:
     """What ``--real`` means. Paid forecasters answer only inside this block."""
     if not real_config(workspace).enabled:
         path = workspace.root / "config" / "real.toml"

@@ -13,9 +13,9 @@ from typing import Any
 
 from pydantic import Field
 
+from brierlab.core.http import Http
 from brierlab.gates.real_money_limits import PearlSettings
 from brierlab.journal.real import Intent, Order, Outcome
-from brierlab.venues.http import Http
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import (
     MICRO,

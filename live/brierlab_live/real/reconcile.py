@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from brierlab.display import Result
+from brierlab.core.clock import Clock, wall_clock
+from brierlab.core.display import Result
 from brierlab.gates.real_money_limits import RealConfig, real_config
-from brierlab.journal.real import Intent, Outcome, Spend, amount
+from brierlab.journal.real import Intent, Outcome
+from brierlab.record.real_book import Spend, money
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.context import Clock, wall_clock
 from brierlab_live.real.broker import SETTLING_TIME, Broker, Stop, problem
 from brierlab_live.real.guardrails import breach
 from brierlab_live.real.halt import halt
@@ -88,7 +89,7 @@ def describe(intent: Intent, outcome: Outcome) -> str:
         return f"{intent.id} on {intent.key} did not go through, and cost nothing."
     what = f"bought {outcome.shares:.2f} shares" if intent.order else "went through"
     most = "at most " if outcome.source == "assumed" else ""
-    cost = amount(intent.venue if intent.purpose != "mech" else "", outcome.cost_usd)
+    cost = money(intent.venue if intent.purpose != "mech" else "", outcome.cost_usd)
     return f"{intent.id} on {intent.key} {what} for {most}{cost}."
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from brierlab.research.calls import without_secrets
+from brierlab.core.secrets import without_secrets
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|MNEMONIC", re.IGNORECASE)
 # A broker may quote a secret that we never held, such as an RPC address or a session token.

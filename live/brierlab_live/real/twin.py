@@ -11,14 +11,15 @@ Neither function raises for a broker's trouble: each returns sentences and journ
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
-from brierlab.display import counted
+from brierlab.core.checkpoint import derive
+from brierlab.core.display import counted
 from brierlab.gates.real_money import Gate
-from brierlab.journal.checkpoint import derive
-from brierlab.journal.ledger import positions
 from brierlab.journal.paper import PaperBet, Settle
-from brierlab.journal.promotion import lineup
-from brierlab.journal.real import Order, Spend, amount
-from brierlab.journal.state import paper_state
+from brierlab.journal.real import Order
+from brierlab.record.ledger import positions
+from brierlab.record.lineup import lineup
+from brierlab.record.real_book import Spend, money
+from brierlab.record.state import paper_state
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import Stop, problem, whole_cents
 from brierlab_live.real.mode import RealMode
@@ -103,7 +104,7 @@ def _follow_paper(real: RealMode) -> Iterator[str]:
             paid = _paid_usd(one, settled.get(one.intent.order.paper_id))
             if paid != one.paid_usd:
                 real.record("payout", {"id": one.intent.id, "paid_usd": paid})
-                news = "is open again" if paid is None else f"paid {amount(one.intent.venue, paid)}"
+                news = "is open again" if paid is None else f"paid {money(one.intent.venue, paid)}"
                 yield f"{one.intent.id} on {one.intent.key} {news}."
 
 

@@ -8,9 +8,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest, Unanswered, storable
+from brierlab.core.secrets import storable
+from brierlab.research.backends.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
+from brierlab.research.backends.tariff import Tariff
 from brierlab.research.settings import ResearchSettings
-from brierlab.research.tariff import Tariff
 
 # An API key or a cloud provider's switch would move the bill off the subscription.
 ALLOWED_VARIABLES = (

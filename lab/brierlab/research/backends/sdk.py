@@ -9,9 +9,10 @@ from typing import Any
 import anthropic
 import httpx2
 
-from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest, Unanswered, storable
+from brierlab.core.secrets import storable
+from brierlab.research.backends.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
+from brierlab.research.backends.tariff import WEB_SEARCH_USD, Tariff
 from brierlab.research.settings import ResearchSettings
-from brierlab.research.tariff import WEB_SEARCH_USD, Tariff
 from brierlab_strategy.recipe import Backend
 
 # A search that found the market's own page would show a blind forecaster the price.

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of markets: files, the log, HTTP, secrets and display."""

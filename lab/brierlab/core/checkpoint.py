@@ -1,0 +1,93 @@
+"""State folded from a journal, with a checkpoint so that only new lines are read.
+
+A checkpoint is disposable. One that is missing, corrupt, of another version or ahead of the journal
+is ignored, and the state is folded again from the first line.
+"""
+
+import contextlib
+import functools
+import hashlib
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeVar, cast
+
+from pydantic import TypeAdapter
+
+from brierlab.core.files import staged
+from brierlab.core.log import START, Cursor, Journal, JournalEntry
+
+
+class DerivedState(Protocol):
+    """A dataclass with defaults. Raise VERSION whenever its fields or ``apply`` change."""
+
+    VERSION: ClassVar[int]
+    KINDS: ClassVar[tuple[str, ...]]
+    cursor: Cursor
+
+    def apply(self, entry: JournalEntry) -> None: ...
+
+
+StateT = TypeVar("StateT", bound=DerivedState)
+T = TypeVar("T")
+
+
+def derive(journal: Journal, kind: type[StateT]) -> StateT:
+    """The state after the journal's last acknowledged line."""
+    state = _load(journal, kind) or kind()
+    if catch_up(journal, state):
+        save(journal, state)
+    return state
+
+
+def catch_up(journal: Journal, state: DerivedState) -> bool:
+    """Apply the lines that ``state`` has not seen, and say whether there were any."""
+    before, head = state.cursor, journal.head()
+    for entry in journal.read(state.KINDS, after=before):
+        if entry.cursor.seq > head.seq:  # appended meanwhile; the next call takes it
+            break
+        state.apply(entry)
+    state.cursor = head
+    return head != before
+
+
+def save(journal: Journal, state: DerivedState) -> None:
+    body = adapter(type(state)).dump_json(state)
+    # A read-only or full disk costs only speed.
+    with contextlib.suppress(OSError), staged(_path(journal, type(state))) as draft:
+        draft.write_bytes(_stamp(type(state), body) + b"\n" + body)
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """An entry's data as the record that it was written from."""
+    record: T = adapter(cast(Any, kind)).validate_python(data)
+    return record
+
+
+@functools.cache
+def adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _load(journal: Journal, kind: type[StateT]) -> StateT | None:
+    # InputError is a ValueError: real damage is raised again by the fold from the first line.
+    with contextlib.suppress(OSError, ValueError):
+        stamp, _, body = _path(journal, kind).read_bytes().partition(b"\n")
+        if stamp == _stamp(kind, body):
+            state: StateT = adapter(kind).validate_json(body)
+            if state.cursor == START or _still_there(journal, state.cursor):
+                return state
+    return None
+
+
+def _still_there(journal: Journal, cursor: Cursor) -> bool:
+    with journal.path.open("rb") as file:
+        file.seek(max(cursor.offset - 80, 0))
+        return cursor.hash.encode() in file.read(80) and cursor.seq <= journal.head().seq
+
+
+def _stamp(kind: type[DerivedState], body: bytes) -> bytes:
+    return f"{kind.VERSION} {hashlib.sha256(body).hexdigest()}".encode()
+
+
+def _path(journal: Journal, kind: type[DerivedState]) -> Path:
+    name = f"{journal.path.stem}.{kind.__name__.lower()}"
+    return journal.path.parent / ".checkpoints" / name

@@ -1,0 +1,98 @@
+"""How every result shows itself: as JSON, in a terminal and in a notebook."""
+
+import html
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from brierlab.core.plugins import plugin
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+SHOWN_ROWS = 60
+
+
+class Result(ABC):
+    """Subclass as ``@dataclass(frozen=True, repr=False)``, so that this repr is the one used."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints."""
+
+    @abstractmethod
+    def sentences(self) -> list[str]:
+        """The result in plain words, the most important first."""
+
+    def table(self) -> "pd.DataFrame | None":
+        """A small table to show under the sentences."""
+        return None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the command should exit non-zero after printing this."""
+        return False
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        table = self.table()
+        return pd.json_normalize(self.to_dict()) if table is None else table
+
+    def plot(self, kind: str | None = None) -> "Figure":
+        figure: Figure = plugin("figures")(self, kind)
+        return figure
+
+    def __repr__(self) -> str:
+        lines, table = self.sentences(), self.table()
+        if table is not None and len(table):
+            lines = [*lines, "", table.to_string(**_style(table))]
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        parts, table = [f"<p>{html.escape(line)}</p>" for line in self.sentences()], self.table()
+        if table is not None and len(table):
+            parts.append(table.to_html(border=0, **_style(table)))
+        # Without the class, Jupyter typesets whatever lies between two dollar amounts.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+@dataclass(frozen=True, repr=False)
+class Message(Result):
+    """The result of a command that has only a few words and figures to report."""
+
+    text: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.data
+
+    def sentences(self) -> list[str]:
+        return self.text.splitlines()
+
+
+def usd(amount: float, signed: bool = False) -> str:
+    """Dollars, with more decimals for amounts that cents would hide."""
+    digits = 4 if 0 < abs(amount) < 0.01 else 2
+    sign = "-" if amount < 0 else "+" if signed else ""
+    return f"{sign}${abs(amount):,.{digits}f}"
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def _style(table: "pd.DataFrame") -> dict[str, Any]:
+    """Options that give each column of numbers one precision, so that its decimals line up."""
+    formatters = {
+        name: ("{:,.2f}" if column.abs().max() >= 1 else "{:.4f}").format
+        for name, column in table.items()
+        if column.dtype.kind == "f"
+    }
+    return {"index": False, "na_rep": "", "formatters": formatters, "max_rows": SHOWN_ROWS}
+
+
+def dollars(amount: float) -> float:
+    """Rounded to a millionth, so that sums taken in different orders print the same."""
+    return round(float(amount), 6) + 0.0

@@ -1,0 +1,160 @@
+"""The one HTTP helper: a rate limit, retries, and errors that never show a secret."""
+
+import functools
+import logging
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import quote, quote_plus, urlsplit
+
+import httpx2
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from brierlab.core.version import __version__
+
+# Statuses under 500 that mean "try again": timeout, restarting, rate limit.
+TRANSIENT = frozenset({408, 425, 429})
+LONGEST_WAIT_SECONDS = 30.0
+
+
+class Outage(OSError):
+    """A service gave no usable answer. ``status`` is None if no reply arrived."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class Refused(Outage):
+    """The service understood and said no (4xx), so asking again will not help."""
+
+
+class Http:
+    """One service at one base URL. Safe to share between threads.
+
+    Errors name the path but never the query, and ``secrets`` are blanked from quoted replies.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        base_url: str,
+        *,
+        per_second: float = 10.0,
+        attempts: int = 3,
+        timeout_seconds: float = 20.0,
+        backoff_seconds: float = 1.0,
+        secrets: Iterable[str] = (),
+    ) -> None:
+        self.name = name
+        self._base_url = base_url.rstrip("/")
+        self._throttle = _Throttle(per_second)
+        self._attempts = attempts
+        self._timeout_seconds = timeout_seconds
+        self._backoff_seconds = backoff_seconds
+        self._secrets = [f for s in secrets if s for f in (s, quote(s, ""), quote_plus(s))]
+
+    def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
+        """The JSON at a path. Parameters that are None are left out; a list repeats its key."""
+        return self.json(self.request("GET", path, params=params))
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        params: Mapping[str, Any] | None = None,
+        json: Any = None,
+        headers: Mapping[str, str] | None = None,
+        retry: bool | None = None,
+    ) -> httpx2.Response:
+        """A 2xx reply, or Outage. Only GET is retried unless ``retry`` says otherwise."""
+        retry = method == "GET" if retry is None else retry
+        retrying = Retrying(
+            stop=stop_after_attempt(self._attempts if retry else 1),
+            retry=retry_if_exception(lambda error: type(error) is Outage),
+            wait=self._wait,
+            reraise=True,
+        )
+        query = {key: value for key, value in (params or {}).items() if value is not None}
+        return retrying(self._send, method, path, query, json, headers)
+
+    def json(self, reply: httpx2.Response) -> Any:
+        """A reply's JSON. A maintenance page served with status 200 is an outage too."""
+        try:
+            return reply.json()
+        except ValueError:
+            problem = f"{self.name} sent something other than JSON: {self._excerpt(reply.text)}"
+        raise Outage(problem, reply.status_code)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, Any],
+        body: Any,
+        headers: Mapping[str, str] | None,
+    ) -> httpx2.Response:
+        self._throttle.wait()
+        try:
+            reply = _client().request(
+                method,
+                self._base_url + path,
+                params=query,
+                json=body,
+                headers=headers,
+                timeout=self._timeout_seconds,
+            )
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            # Not chained, and only its kind is told: the original holds the whole URL.
+            raise Outage(f"{self._place(path)} did not answer ({type(error).__name__}).") from None
+        if reply.is_success:
+            return reply
+        status, pause = reply.status_code, reply.headers.get("retry-after", "")
+        kind = Outage if status >= 500 or status in TRANSIENT else Refused
+        message = f"{self._place(path)} answered {status}: {self._excerpt(reply.text)}"
+        raise kind(message, status, float(pause) if pause.isdecimal() else 0.0)
+
+    def _wait(self, state: RetryCallState) -> float:
+        error = state.outcome and state.outcome.exception()
+        asked = error.retry_after if isinstance(error, Outage) else 0.0
+        backoff = self._backoff_seconds * 2.0 ** (state.attempt_number - 1)
+        return min(max(asked, backoff), LONGEST_WAIT_SECONDS)
+
+    def _place(self, path: str) -> str:
+        host = urlsplit(self._base_url).netloc.rpartition("@")[2]
+        return self._excerpt(f"{self.name} ({host}{path.partition('?')[0]})")
+
+    def _excerpt(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return " ".join(text.split())[:300]
+
+
+class _Throttle:
+    """A token bucket that holds one second's requests."""
+
+    def __init__(self, per_second: float) -> None:
+        self._per_second = per_second
+        self._tokens = self._capacity = max(per_second, 1.0)
+        self._filled_at = time.monotonic()
+        self._lock = threading.Lock()
+
+    def wait(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            earned = (now - self._filled_at) * self._per_second
+            self._tokens, self._filled_at = min(self._tokens + earned, self._capacity) - 1.0, now
+            owed = -self._tokens / self._per_second
+        if owed > 0.0:
+            time.sleep(owed)
+
+
+@functools.cache
+def _client() -> httpx2.Client:
+    """One connection pool for the process, because loading the trust store is slow."""
+    # The library logs each URL, query and all, at INFO.
+    logging.getLogger("httpx2").addFilter(lambda record: "apiKey=" not in record.getMessage())
+    return httpx2.Client(headers={"User-Agent": f"brierlab/{__version__}"})

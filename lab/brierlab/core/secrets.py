@@ -1,0 +1,21 @@
+"""Making text from elsewhere safe to store and show."""
+
+import os
+import re
+
+
+def without_secrets(text: str) -> str:
+    """``text`` without the value of any key or token in the environment, should one be echoed."""
+    for name in os.environ:
+        if name.endswith(("KEY", "TOKEN", "SECRET", "PASSWORD")) and len(os.environ[name]) >= 8:
+            text = text.replace(os.environ[name], "[secret]")
+    return text
+
+
+def storable(text: str) -> str:
+    return storable_text(without_secrets(text))
+
+
+def storable_text(text: str) -> str:
+    """JSON can carry half a surrogate pair, which nothing downstream can encode."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)

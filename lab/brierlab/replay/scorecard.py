@@ -1,0 +1,150 @@
+"""Scorecards: what a ledger came to, overall and by category."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brierlab.core.arrays import Array
+from brierlab.core.display import Result, counted, dollars, usd
+from brierlab.replay.engine import Ledger
+from brierlab.stats.accuracy import calibration_error, is_binary, log_loss, squared_error
+from brierlab.stats.equity import drawdown
+from brierlab.stats.intervals import event_mean, known_mean
+from brierlab.stats.power import luck_deviation
+from brierlab_strategy.rule import BOUNDS, FAILED
+
+OVERALL = "(all)"
+
+
+@dataclass(frozen=True, repr=False)
+class Scorecard(Result):
+    """Intervals are 95%, by event. A negative ``brier_delta`` beats the market."""
+
+    snapshots: int
+    events: int
+    fractional: int  # paid out, but left out of Brier
+    brier: float
+    market_brier: float
+    brier_delta: float
+    brier_delta_low: float
+    brier_delta_high: float
+    log_loss: float
+    market_log_loss: float
+    calibration_error: float
+    luck_z: float  # winnings beyond what the mids imply, in standard deviations
+    bets: int
+    participation: float  # the share of snapshots it wanted to bet on, before limits
+    capped_share: float  # the share of bets sized by a limit, not by Kelly
+    staked_usd: float
+    pnl_usd: float  # before fees and research
+    fees_usd: float
+    research_usd: float
+    net_usd: float
+    net_low_usd: float
+    net_high_usd: float
+    max_drawdown_usd: float
+    rollouts: int
+    failed_rollouts: int
+    unpriced_rollouts: int
+    skipped_rollouts: int
+
+    @property
+    def break_even_usd(self) -> float | None:
+        """What each rollout of unknown cost could have cost before the net was gone."""
+        if not self.unpriced_rollouts:
+            return None
+        return max(self.net_usd, 0.0) / self.unpriced_rollouts
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def sentences(self) -> list[str]:
+        size = f"{counted(self.snapshots, 'snapshot')} in {counted(self.events, 'event')}."
+        return [size, *score_sentences(self)]
+
+
+def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
+    """Score a ledger, or the snapshots of it picked by ``at``."""
+    frame, forecasts = ledger.frame, ledger.forecasts
+    event, price, payout = frame.event[at], frame.price[at], frame.payout[at]
+    probability, delta = forecasts.probability[at], event_mean(ledger.brier_delta[at], event)
+    delta_low, delta_high = delta.interval()
+    net, fees, research = ledger.net_usd[at], ledger.fee_usd[at], forecasts.research_usd[at]
+    net_low, net_high = event_mean(net, event).interval()
+    bet, used, replies = ledger.stake_usd[at] > 0, ledger.used[at], frame.replies[at]
+    yes_shares = ledger.yes_shares[at]
+    deviation = luck_deviation(np.abs(yes_shares), price, event)
+    equity = np.cumsum(net[np.argsort(frame.settles_at[at], kind="stable")])
+    return Scorecard(
+        snapshots=len(event),
+        events=int(np.count_nonzero(np.bincount(event))),
+        fractional=int((~is_binary(payout)).sum()),
+        brier=known_mean(ledger.brier[at]),
+        market_brier=known_mean(squared_error(price, payout)),
+        brier_delta=delta.mean,
+        brier_delta_low=delta_low,
+        brier_delta_high=delta_high,
+        log_loss=known_mean(log_loss(probability, payout)),
+        market_log_loss=known_mean(log_loss(price, payout)),
+        calibration_error=calibration_error(probability, payout),
+        luck_z=float((yes_shares * (payout - price)).sum()) / deviation if deviation else 0.0,
+        bets=int(bet.sum()),
+        participation=known_mean(ledger.wanted[at]),
+        capped_share=known_mean(ledger.bound[at][bet] != BOUNDS.index("kelly"))
+        if bet.any()
+        else 0.0,
+        staked_usd=dollars(ledger.stake_usd[at].sum()),
+        pnl_usd=dollars((net + fees + research).sum()),
+        fees_usd=dollars(fees.sum()),
+        research_usd=dollars(research.sum()),
+        net_usd=dollars(net.sum()),
+        net_low_usd=dollars(net_low * len(net)),
+        net_high_usd=dollars(net_high * len(net)),
+        max_drawdown_usd=dollars(drawdown(equity).max(initial=0.0)),
+        rollouts=int(used.sum()),
+        failed_rollouts=int((used & (replies["state"] == FAILED)).sum()),
+        unpriced_rollouts=int(ledger.unpriced[at].sum()),
+        skipped_rollouts=int(np.bitwise_count(forecasts.skipped[at]).sum()),
+    )
+
+
+def by_category(ledger: Ledger) -> pd.DataFrame:
+    """A scorecard for each category, as rows."""
+    frame = ledger.frame
+    cards = {
+        frame.categories[code]: scorecard(ledger, np.flatnonzero(frame.category == code))
+        for code in np.unique(frame.category)
+    }
+    return pd.DataFrame({"category": name, **asdict(card)} for name, card in cards.items())
+
+
+def score_sentences(score: Scorecard) -> list[str]:
+    def between(low: float, high: float, spell: Any) -> str:
+        return "" if np.isnan(low) else f" (95% interval {spell(low)} to {spell(high)})"
+
+    delta = between(score.brier_delta_low, score.brier_delta_high, "{:+.4f}".format)
+    lines = [
+        f"Brier {score.brier:.4f} against the market's {score.market_brier:.4f}: "
+        f"{score.brier_delta:+.4f}{delta}; below zero beats the market.",
+        f"Net {usd(score.net_usd, True)}{between(score.net_low_usd, score.net_high_usd, usd)} from "
+        f"{counted(score.bets, 'bet')}, after {usd(score.fees_usd)} of fees and "
+        f"{usd(score.research_usd)} of research. Worst drawdown {usd(score.max_drawdown_usd)}; "
+        f"luck z-score {score.luck_z:+.1f}; {score.capped_share:.0%} of bets were capped.",
+    ]
+    return lines + unpriced_sentences(score)
+
+
+def unpriced_sentences(score: Scorecard) -> list[str]:
+    if score.break_even_usd is None:
+        return []
+    return [
+        f"That is before research costs, which are unknown for "
+        f"{counted(score.unpriced_rollouts, 'rollout')}; "
+        + (
+            f"it breaks even at {usd(score.break_even_usd)} each."
+            if score.break_even_usd
+            else "its break-even cost is $0, as there is no profit to pay them from."
+        )
+    ]

@@ -1,0 +1,118 @@
+"""The model seam: a request, its reply, and the ways that a call can go unanswered."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from brierlab.core.secrets import without_secrets
+from brierlab_strategy.recipe import Backend, Effort
+from brierlab_strategy.schema import digest
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """One call. ``salt`` is never sent: it tells apart calls that must not share a reply."""
+
+    model: str
+    system: str
+    user: str
+    max_tokens: int
+    backend: Backend = "api"
+    effort: Effort | None = None
+    schema: dict[str, Any] | None = None
+    web_searches: int = 0
+    salt: str = ""
+
+    @property
+    def key(self) -> str:
+        return digest(vars(self))
+
+    @property
+    def size(self) -> int:
+        """Bytes sent. No token is shorter than a byte, so this bounds the input tokens."""
+        return len(json.dumps([self.system, self.user, self.schema], ensure_ascii=False).encode())
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    """What came back and was paid for, usable or not. ``input_tokens`` includes cached ones.
+
+    ``found`` holds web search results, each with ``url``, ``title`` and ``text``.
+    """
+
+    text: str
+    stop_reason: str = "end_turn"
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0.0
+    found: list[dict[str, str]] = field(default_factory=list)
+    received_at: float = 0.0
+
+    @classmethod
+    def of_fields(cls, fields: dict[str, Any], cost_usd: float) -> "ModelReply":
+        return cls(json.dumps(fields, default=repr), cost_usd=cost_usd)
+
+    @property
+    def finished(self) -> bool:
+        """False for a refusal, a cut-off or a broken schema, whatever the text looks like."""
+        return self.stop_reason in ("end_turn", "stop_sequence")
+
+    def fields(self) -> dict[str, Any]:
+        """The last JSON object in a finished reply, inside prose or a code fence if need be."""
+        found: dict[str, Any] = {}
+        start = self.text.find("{") if self.finished else -1
+        while start >= 0:
+            try:
+                value, end = json.JSONDecoder(strict=False).raw_decode(self.text, start)
+                found = value or found
+            except (ValueError, RecursionError):
+                end = start + 1
+            start = self.text.find("{", end)
+        return found
+
+
+class ModelBackend(Protocol):
+    def send(self, request: ModelRequest) -> ModelReply:
+        """Make one attempt. Raises `Unanswered` if no reply came."""
+
+
+class Unanswered(Exception):
+    """A call got no reply. Nothing is cached, so a later run asks again.
+
+    ``retry`` says that another try may work now, ``wait_seconds`` how long the server asked for.
+    ``billed_usd`` is a known charge; ``maybe_billed`` means that the worst case must be assumed.
+    """
+
+    def __init__(
+        self,
+        problem: str,
+        *,
+        retry: bool = False,
+        wait_seconds: float | None = None,
+        billed_usd: float = 0.0,
+        maybe_billed: bool = False,
+    ) -> None:
+        super().__init__(without_secrets(problem)[:400])
+        self.retry = retry
+        self.wait_seconds = wait_seconds
+        self.billed_usd = billed_usd
+        self.maybe_billed = maybe_billed
+
+
+class Halted(Unanswered):
+    """The job should stop here, since the calls after this one would fare no better."""
+
+
+class Misconfigured(Halted):
+    """No call of this kind can work until the user changes something."""
+
+
+class OverBudget(Halted):
+    """The call's worst case does not fit in what is left."""
+
+
+class Queued(Unanswered):
+    """The call is in a Message Batch that has not been collected."""
+
+    def __init__(self) -> None:
+        super().__init__("waiting in a Message Batch; add --batch to wait for it")

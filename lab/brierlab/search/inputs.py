@@ -1,0 +1,88 @@
+"""Everything that decides a run's result, and the search that those inputs define."""
+
+import hashlib
+from collections.abc import Mapping
+
+import numpy as np
+
+from brierlab.core.arrays import Array
+from brierlab.packs.pack import Pack
+from brierlab.packs.replies import Replies
+from brierlab.packs.splits import SPLITS
+from brierlab.replay.frame import split_frame
+from brierlab.search.tune import Search, SearchSettings
+from brierlab_strategy.errors import InputError
+from brierlab_strategy.genome import MARKET, Genome
+from brierlab_strategy.limits import Limits
+from brierlab_strategy.recipe import Recipe
+from brierlab_strategy.schema import Model, digest
+
+PROPOSAL = "(proposal)"
+
+
+class Inputs(Model):
+    """``forecasters`` maps each candidate to a hash of its replies.
+
+    ``proposals`` are genomes from outside the search, considered in order once it has finished.
+    """
+
+    pack_hash: str
+    start: Genome
+    limits: Limits
+    settings: SearchSettings
+    forecasters: dict[str, str]
+    recipes: dict[str, Recipe] = {}
+    proposals: tuple[Genome, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return digest(self.model_dump())[:10]
+
+    @property
+    def study_id(self) -> str:
+        """Shared by runs whose trials are the same, so that a longer run resumes a shorter one."""
+        shaping = self.model_dump(include={"pack_hash", "limits", "forecasters"})
+        return digest([shaping, self.settings.model_dump(exclude={"trials", "tolerance"})])[:10]
+
+
+def split_rows(pack: Pack) -> Array:
+    return np.concatenate([pack.rows(split) for split in SPLITS])
+
+
+def require_splits(pack: Pack) -> None:
+    if not all(len(pack.rows(split)) for split in SPLITS):
+        raise InputError(
+            f"{pack.name} has too few resolved events to fill opt, held-out and transfer. "
+            f"See `brierlab pack audit {pack.name}`."
+        )
+
+
+def opt_until(search: Search) -> int:
+    """The last decision in opt, in microseconds."""
+    return int(search.opt.decided_at.max())
+
+
+def fingerprints(pack: Pack, replies: Mapping[str, Replies]) -> dict[str, str]:
+    rows = split_rows(pack)
+    return {
+        name: hashlib.sha256(own.take(rows).tobytes()).hexdigest()[:16]
+        for name, own in replies.items()
+    }
+
+
+def begin(pack: Pack, replies: Mapping[str, Replies], inputs: Inputs) -> Search:
+    opt, held_out = (split_frame(pack, split, replies) for split in ("opt", "held-out"))
+    return Search(opt, held_out, inputs.start, inputs.limits, inputs.settings, inputs.recipes)
+
+
+def conclude(search: Search, inputs: Inputs) -> Genome:
+    """The champion of a search whose generations have run, as a child of the start."""
+    for proposal in inputs.proposals:
+        search.consider(proposal, PROPOSAL)
+    best = search.champion()
+    if best.id == MARKET.id:
+        return MARKET
+    if best.id == inputs.start.id:
+        return inputs.start
+    categories = {name: genes for name, genes in best.categories.items() if genes != best.default}
+    return inputs.start.child(default=best.default, categories=categories, recipes=best.recipes)

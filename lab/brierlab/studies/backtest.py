@@ -1,0 +1,139 @@
+"""Backtest: one genome on one split."""
+
+import sys
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from brierlab.core.display import Result, counted
+from brierlab.gates.looks import SEALED_SPLITS, UNSEALED, note_look, unseal
+from brierlab.genomes import GenomeLike, NamedGenome, load_genome
+from brierlab.packs.pack import Pack, PackLike, load_pack
+from brierlab.prepare import on_pack
+from brierlab.replay.engine import Ledger
+from brierlab.replay.scorecard import OVERALL, Scorecard, by_category, score_sentences, scorecard
+from brierlab.stats.accuracy import calibration
+from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
+from brierlab_strategy.schema import did_you_mean
+
+_SHOWN = ["category", "snapshots", "brier", "brier_delta", "bets", "research_usd", "net_usd"]
+
+
+@dataclass(frozen=True, repr=False)
+class Backtest(Result):
+    """Totals are in ``score``. On a split that holds transfer, any finer view unseals it."""
+
+    genome: NamedGenome
+    pack: Pack
+    split: str
+    score: Scorecard
+    not_asked: int
+    workspace: Workspace
+    _ledger: Ledger
+    _shown: set[str] = field(default_factory=set)
+
+    @property
+    def sealed(self) -> bool:
+        """Whether only totals have been shown of a split that holds transfer events."""
+        return self.split in SEALED_SPLITS and not self._shown
+
+    def unseal(self) -> None:
+        """Give up ``beats_market`` on the transfer events in return for seeing them in detail."""
+        if self.sealed:
+            unseal(self.workspace, self.pack, f"backtest of {self.genome.name} in detail")
+            self._shown.add("ledger")
+            print(UNSEALED, file=sys.stderr)
+
+    @property
+    def ledger(self) -> Ledger:
+        self.unseal()
+        return self._ledger
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """One line a snapshot. net = shares × payout of the side − stake − fee − research."""
+        ledger = self.ledger
+        names = self.pack.columns("market_id", "decided_at", "venue", "event_id", "category")
+        rows = names.iloc[ledger.frame.rows].reset_index(drop=True)
+        return rows.assign(
+            price=ledger.frame.price,
+            probability=ledger.forecasts.probability,
+            side=pd.Categorical.from_codes(
+                ledger.side.astype(int) + 1, pd.Index(["no", "", "yes"])
+            ),
+            stake_usd=ledger.stake_usd,
+            shares=ledger.shares,
+            fee_usd=ledger.fee_usd,
+            research_usd=ledger.forecasts.research_usd,
+            outcome=ledger.frame.payout,
+            net_usd=ledger.net_usd + 0.0,
+        ).astype({"side": "str"})
+
+    @cached_property
+    def categories(self) -> pd.DataFrame:
+        """A scorecard for each category."""
+        return by_category(self.ledger)
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        return calibration(self.ledger.forecasts.probability, self.ledger.frame.payout)
+
+    def to_pandas(self) -> pd.DataFrame:
+        overall = pd.DataFrame([{"category": OVERALL, **asdict(self.score)}])
+        return overall if self.sealed else pd.concat([overall, self.categories], ignore_index=True)
+
+    def table(self) -> pd.DataFrame | None:
+        return None if self.sealed else self.to_pandas()[_SHOWN]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "genome": self.genome.id,
+            "pack": self.pack.name,
+            "split": self.split,
+            "simulated": self.pack.simulated,
+            **asdict(self.score),
+            "not_asked": self.not_asked,
+            "before_research_costs": self.score.unpriced_rollouts > 0,
+            "break_even_usd": self.score.break_even_usd,
+            "categories": None if self.sealed else self.categories.to_dict("records"),
+        }
+
+    def sentences(self) -> list[str]:
+        score = self.score
+        lines = [
+            f"{self.genome.name} on {self.pack.label}, split {self.split}: "
+            f"{counted(score.snapshots, 'snapshot')} in {counted(score.events, 'event')}.",
+            *score_sentences(score),
+        ]
+        notes = {
+            "snapshots left out because the forecaster was never asked": self.not_asked,
+            "rungs skipped because the forecaster was never asked": score.skipped_rollouts,
+            "failed rollouts, which still cost": score.failed_rollouts,
+            "fractional payouts, paid but left out of Brier": score.fractional,
+        }
+        lines += [f"Counted: {count:,} {what}." for what, count in notes.items() if count]
+        known = self._ledger.frame.categories
+        lines += [
+            f"The genome's category {name!r} is not in this pack.{did_you_mean(name, known)}"
+            for name in self.genome.genome.categories
+            if name not in known
+        ]
+        if self.sealed:
+            lines.append("Only totals are shown, as transfer is sealed; this counted as a look.")
+        return lines
+
+
+def backtest(
+    genome: GenomeLike, pack: PackLike, split: str = "held-out", *, workspace: WorkspaceLike = None
+) -> Backtest:
+    """Replay a genome on a split, offline, with every limit applied."""
+    workspace = open_workspace(workspace)
+    named, pack = load_genome(genome, workspace=workspace), load_pack(pack, workspace=workspace)
+    ready = on_pack(workspace, pack, named.genome)
+    ledger = ready.replay(ready.scored_frame(split))
+    not_asked = len(pack.rows(split)) - len(ledger.frame)
+    if split in SEALED_SPLITS:
+        note_look(workspace, pack, [ready.genome])
+    return Backtest(named, pack, split, scorecard(ledger), not_asked, workspace, ledger)

@@ -1,0 +1,163 @@
+"""Sweep: a grid of genes around one genome, on opt."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brierlab.core.arrays import Array
+from brierlab.core.display import Result, counted, usd
+from brierlab.genomes import GenomeLike, NamedGenome, load_genome
+from brierlab.packs.pack import Pack, PackLike, load_pack
+from brierlab.prepare import on_pack
+from brierlab.replay import engine, kernel
+from brierlab.replay.frame import Frame
+from brierlab.stats.accuracy import brier_delta, squared_error
+from brierlab.stats.intervals import known_mean
+from brierlab.workspace import WorkspaceLike, open_workspace
+from brierlab_strategy.errors import InputError
+from brierlab_strategy.genome import SIZING_GENES, Genome, split_gene
+from brierlab_strategy.limits import Limits
+from brierlab_strategy.rule import NEVER_ASKED
+from brierlab_strategy.schema import did_you_mean
+
+MAX_GENOMES = 1_000_000
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep(Result):
+    """``results`` has a column for each gene and a row for each genome."""
+
+    genome: NamedGenome
+    pack: Pack
+    genes: tuple[str, ...]
+    results: pd.DataFrame
+    before_research_costs: bool
+
+    @property
+    def best_genes(self) -> dict[str, float]:
+        best = int(self.results["net_usd"].argmax())
+        return {gene: float(self.results[gene].iloc[best]) for gene in self.genes}
+
+    @property
+    def best(self) -> NamedGenome:
+        """The genome with the highest net on opt, which flatters it: check it on held-out."""
+        return self.genome.with_genes(self.best_genes)
+
+    def to_pandas(self) -> pd.DataFrame:
+        return self.results
+
+    def table(self) -> pd.DataFrame:
+        return self.results.nlargest(5, "net_usd")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "genomes": len(self.results),
+            "pack": self.pack.name,
+            "split": "opt",
+            "best": {**self.best_genes, "net_usd": float(self.results["net_usd"].max())},
+            "before_research_costs": self.before_research_costs,
+        }
+
+    def sentences(self) -> list[str]:
+        genes = ", ".join(f"{gene} = {value:.4g}" for gene, value in self.best_genes.items())
+        costs = " before research costs" if self.before_research_costs else ""
+        return [
+            f"Swept {counted(len(self.results), 'genome')} on the opt split of {self.pack.label}.",
+            f"The best, {genes}, nets {usd(self.results['net_usd'].max(), True)}{costs}. "
+            "The best of many is partly luck: check it on held-out, or run optimize.",
+        ]
+
+
+def sweep(
+    genome: GenomeLike,
+    pack: PackLike,
+    grid: Mapping[str, str | Sequence[float] | Array],
+    *,
+    workspace: WorkspaceLike = None,
+) -> Sweep:
+    """Score every combination of the genes in ``grid``, exactly as ``backtest`` would on opt.
+
+    A key is ``min_edge`` for every category or ``sports.min_edge`` for one. A value is a list of
+    numbers, ``"LO:HI:COUNT"``, or ``"LO:HI:COUNT:log"`` for equal ratios.
+    """
+    workspace = open_workspace(workspace)
+    named, pack = load_genome(genome, workspace=workspace), load_pack(pack, workspace=workspace)
+    axes = {gene: _axis(gene, values) for gene, values in grid.items()}
+    if not 0 < math.prod(map(len, axes.values())) <= MAX_GENOMES or not axes:
+        raise InputError(f"A grid needs at least one gene and at most {MAX_GENOMES:,} genomes.")
+    sweeps_kappa = any(split_gene(gene)[1] == "cost_multiple" for gene in axes)
+    ready = on_pack(workspace, pack, named.genome, costs=sweeps_kappa)
+    frame = ready.scored_frame("opt")
+    for gene, values in axes.items():
+        category = split_gene(gene)[0]
+        if category not in (None, *frame.categories):
+            raise InputError(
+                f"{pack.name} has no category {category!r}."
+                f"{did_you_mean(str(category), frame.categories)} "
+                f"It has {', '.join(frame.categories)}."
+            )
+        for extreme in (values.min(), values.max()):
+            ready.genome.with_genes({gene: extreme})
+    with ready.pricing_misses():
+        results = sweep_frame(frame, ready.genome, axes, workspace.limits())
+    unpriced = (frame.replies["state"] != NEVER_ASKED) & ~frame.replies["cost_known"]
+    named = NamedGenome(named.name, ready.genome, named.path)
+    return Sweep(named, pack, tuple(axes), results, bool(unpriced.any()))
+
+
+def _axis(gene: str, values: str | Sequence[float] | Array) -> Array:
+    try:
+        if not isinstance(values, str):
+            return np.array(values, float).ravel()
+        low, high, count, *scale = values.split(":")
+        spaced: Any = {"": np.linspace, "log": np.geomspace}[":".join(scale)]
+        if not (0 < int(count) <= MAX_GENOMES and math.isfinite(float(low) + float(high))):
+            raise ValueError
+        # Short decimals, so that a row's genes copied into a genome give that row's score.
+        return np.array([float(f"{x:.12g}") for x in spaced(float(low), float(high), int(count))])
+    except (ValueError, KeyError):
+        raise InputError(
+            f"Cannot read the grid {gene}={values}. Write GENE=LO:HI:COUNT, such as "
+            f"min_edge=0:0.2:21, with COUNT from 1 to {MAX_GENOMES:,}."
+        ) from None
+
+
+def sweep_frame(
+    frame: Frame, genome: Genome, axes: Mapping[str, Array], limits: Limits
+) -> pd.DataFrame:
+    """Forecasts are made once for each setting of the other genes, and sizings run in bulk."""
+    caps = limits.caps()
+    sizing = [gene for gene in axes if split_gene(gene)[1] in SIZING_GENES]
+    others = [gene for gene in axes if gene not in sizing]
+    sizings = np.array(list(itertools.product(*(axes[gene] for gene in sizing))))
+    parts = []
+    for setting in itertools.product(*(axes[gene] for gene in others)):
+        chosen = dict(zip(others, setting, strict=True))
+        genes = engine.genes_by_category(frame, genome.with_genes(chosen))
+        forecasts = engine.forecast(frame, genes, caps)
+        blocks = [np.repeat(own, len(sizings), axis=1) for own in engine.sizing(genes)]
+        for column in sorted(range(len(sizing)), key=lambda column: "." in sizing[column]):
+            category, gene = split_gene(sizing[column])
+            where = slice(None) if category is None else frame.categories.index(category)
+            blocks[SIZING_GENES.index(gene)][where] = sizings[:, column]
+        totals = engine.totals(frame, forecasts.offers, blocks[0], blocks[1], caps)
+        research = forecasts.research_usd.sum()
+        figures = {
+            "net_usd": (totals[kernel.PNL] - research).round(6),
+            "bets": totals[kernel.BETS].astype(int),
+            "fees_usd": totals[kernel.FEES].round(6),
+            "research_usd": round(research, 6),
+            "brier": known_mean(squared_error(forecasts.probability, frame.payout)),
+            "brier_delta": known_mean(
+                brier_delta(forecasts.probability, frame.price, frame.payout)
+            ),
+        }
+        parts.append(
+            pd.DataFrame({**chosen, **dict(zip(sizing, sizings.T, strict=True)), **figures})
+        )
+    return pd.concat(parts, ignore_index=True)[[*axes, *figures]]

@@ -1,0 +1,1 @@
+"""Whole jobs on a workspace, each of which a command runs."""

@@ -1,0 +1,186 @@
+"""What has settled live, with its books, evidence and rollouts, as the next pack."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from brierlab.core.checkpoint import decode
+from brierlab.journal.paper import RecordedSnapshot, Resolved
+from brierlab.journal.promotion import recipe_version
+from brierlab.packs.build import pack_from_records
+from brierlab.packs.pack import Pack, PackLike, load_pack
+from brierlab.packs.provenance import PROVENANCES
+from brierlab.record.lineup import lineup, recorded_recipes
+from brierlab.research.lookup import cached_replies
+from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
+from brierlab_strategy.errors import InputError
+from brierlab_strategy.recipe import Recipe
+from brierlab_strategy.records import Resolution
+from brierlab_strategy.rule import NOT_YET
+
+PENDING = Resolution("pending")
+Market = tuple[str, str]
+
+
+@dataclass
+class Settles:
+    """Snapshots that the old pack lacks, and those of its own whose resolution was corrected."""
+
+    extends: Pack | None
+    fresh: list[tuple[RecordedSnapshot, Resolution]] = field(default_factory=list)
+    corrected: list[tuple[RecordedSnapshot, Resolution]] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def events(self) -> int:
+        return len({seen.snapshot.event_id for seen, _ in self.fresh})
+
+
+def refresh_pack(
+    pack: PackLike | None = None, name: str | None = None, *, workspace: WorkspaceLike = None
+) -> Pack:
+    """Extend a pack, by default the last one refreshed, with what has settled since.
+
+    The old pack is untouched. In the new one, old transfer is held-out and old held-out is opt.
+    """
+    workspace = open_workspace(workspace)
+    settles = fresh_settles(workspace, pack)
+    if not settles.fresh:
+        since = f" that {settles.extends.name} lacks" if settles.extends else ""
+        raise InputError(
+            f"Nothing{since} has settled yet ({settles.left_out['pending']:,} live snapshots are "
+            "pending). Keep ticking, and refresh later."
+        )
+    records = [*settles.corrected, *settles.fresh]
+    forecasts, recipes = _forecasts(workspace, [seen for seen, _ in settles.fresh])
+    if old := settles.extends:
+        forecasts = pd.concat([*_cached(workspace, old, recipes), forecasts])
+        recipes = recorded_recipes(workspace).get(old.name, {}) | recipes
+    build = partial(
+        pack_from_records,
+        snapshots=[(seen.snapshot, resolution) for seen, resolution in records],
+        forecasts=forecasts,
+        source="live journal",
+        left_out=settles.left_out,
+        extends=old,
+        workspace=workspace,
+    )
+    made = build(name) if name else _numbered(workspace, build)
+    extends = old.name if old else None
+    entry = {"pack": made.name, "hash": made.hash, "extends": extends, "recipes": recipes}
+    workspace.journal().append("refresh", entry)
+    return made
+
+
+def _numbered(workspace: Workspace, build: Callable[[str], Pack]) -> Pack:
+    """Build the next ``live-N``, or adopt the one that a killed refresh left out of the journal."""
+    journalled, names = recorded_recipes(workspace), (f"live-{n}" for n in count(1))
+    while (workspace.packs / (name := next(names))).exists():
+        if name not in journalled:
+            with suppress(InputError):  # it holds something else
+                return build(name)
+    return build(name)
+
+
+def fresh_settles(workspace: Workspace, pack: PackLike | None = None) -> Settles:
+    if pack is None:
+        names = recorded_recipes(workspace)
+        pack = next((name for name in reversed(names) if (workspace.packs / name).exists()), None)
+    settles = Settles(None if pack is None else load_pack(pack, workspace=workspace))
+    old, resolutions = _old_rows(settles.extends), _resolutions(workspace)
+    for entry in workspace.journal("live").read(["snapshot"]):
+        stored = entry.data["snapshot"]
+        market = stored["venue"], stored["market_id"]
+        resolution, decided_at = (
+            resolutions.get(market, PENDING),
+            pd.Timestamp(stored["decided_at"]),
+        )
+        if before := old.get((*market, decided_at)):
+            if before != (resolution.status, resolution.payout):
+                settles.corrected.append((decode(RecordedSnapshot, entry.data), resolution))
+        elif resolution.resolved_at is None:
+            settles.left_out["pending"] += 1
+        elif stored["book"] is None:
+            settles.left_out["no fresh book"] += 1
+        elif resolution.resolved_at < decided_at:
+            settles.left_out["forecast after it resolved"] += 1
+        else:
+            settles.fresh.append((decode(RecordedSnapshot, entry.data), resolution))
+    return settles
+
+
+def _old_rows(pack: Pack | None) -> dict[tuple[Any, ...], tuple[str, float | None]]:
+    if pack is None:
+        return {}
+    rows = pack.columns("venue", "market_id", "decided_at", "status", "payout")
+    return {
+        tuple(key): (status, None if pd.isna(payout) else payout)
+        for *key, status, payout in rows.itertuples(index=False)
+    }
+
+
+def _resolutions(workspace: Workspace) -> dict[Market, Resolution]:
+    """Where a venue gave no time, the time that the resolution was seen stands in."""
+    found = {}
+    for entry in workspace.journal("live").read(["resolution", "correction"]):
+        market = entry.data["venue"], entry.data["market_id"]
+        found[market] = PENDING
+        if entry.kind == "resolution":
+            news = decode(Resolved, entry.data)
+            found[market] = Resolution(news.status, news.payout, news.resolved_at or entry.at)
+    return found
+
+
+def _forecasts(
+    workspace: Workspace, seen: list[RecordedSnapshot]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The rollouts as a pack's forecasts, and the recipe behind each forecaster's name.
+
+    A name that has meant several recipes goes to the champion's, else to the most used one. The
+    others become NAME@HASH, since their answers are another forecaster's.
+    """
+    rows = [
+        {
+            **vars(rollout),
+            "venue": one.snapshot.venue,
+            "market_id": one.snapshot.market_id,
+            "decided_at": one.snapshot.decided_at,
+            "sample": 0,
+            "version": recipe_version(rollout.recipe),
+        }
+        for one in seen
+        for rollout in one.rollouts
+    ]
+    uses = Counter((row["forecaster"], row["version"]) for row in rows)
+    plain = {name: version for (name, version), _ in reversed(uses.most_common())}
+    if champion := lineup(workspace).champion:
+        own = ((name, recipe_version(recipe)) for name, recipe in champion.recipes.items())
+        plain |= dict(pair for pair in own if pair in uses)
+    recipes = {}
+    for row in rows:
+        if plain[row["forecaster"]] != row["version"]:
+            row["forecaster"] += f"@{row['version']}"
+        recipes[row["forecaster"]] = row["recipe"]
+    return pd.DataFrame(rows), recipes
+
+
+def _cached(workspace: Workspace, old: Pack, recipes: dict[str, Any]) -> Iterator[pd.DataFrame]:
+    """The old rows' cached rollouts, which a recorded forecaster of that name would hide."""
+    for name in recipes.keys() - set(old.forecasters):
+        recipe = Recipe(**recipes[name])
+        replies = cached_replies(workspace, old, name, recipe)
+        answers = {column: replies[column] for column in ("probability", "cost_usd", "closer_look")}
+        yield old.columns("venue", "market_id", "decided_at").assign(
+            **answers,
+            forecaster=name,
+            sample=0,
+            model=recipe.model,
+            provenance=np.array(PROVENANCES)[replies["provenance"]],
+        )[replies["state"] != NOT_YET]

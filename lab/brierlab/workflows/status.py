@@ -1,0 +1,147 @@
+"""The loop at a glance. It reads only checkpoints and imports no numpy, so it answers at once."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from brierlab.core.display import Result, counted, usd
+from brierlab.gates.halt import is_halted
+from brierlab.gates.real_money import GateStatus, gate_status
+from brierlab.journal.paper import PaperBet, Tick
+from brierlab.record.lineup import lineup
+from brierlab.record.real_book import RealRecord, real_record
+from brierlab.record.state import Account, PaperState, paper_state
+from brierlab.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SHOWN_POSITIONS, SHOWN_OUTAGES = 10, 3
+
+
+@dataclass(frozen=True, repr=False)
+class Status(Result):
+    """An account's ``net_usd`` has its open bets at the latest mid, less fees and research."""
+
+    now: datetime
+    halted: bool
+    champion: str | None
+    accounts: list[dict[str, Any]]
+    positions: list[dict[str, Any]]
+    last_tick: Tick | None
+    ticks: int
+    missed_ticks: int
+    outages: int
+    recent_outages: list[dict[str, Any]]
+    model_spent_usd: float
+    daily_model_usd: float
+    gate: GateStatus
+    real: RealRecord
+
+    def to_dict(self) -> dict[str, Any]:
+        real = self.real.to_dict()
+        totals = {key: real[key] for key in ("venues", "unknown", "refusals")}
+        return {**vars(self), "gate": self.gate.to_dict()["standings"], "real": totals}
+
+    def to_pandas(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.positions)
+
+    def sentences(self) -> list[str]:
+        lines = ["HALTED: no tick runs. Lift it with: brierlab live resume"] * self.halted
+        if self.champion is None:
+            lines.append("Nothing is promoted, so ticks only take snapshots.")
+        lines += map(_account_line, self.accounts)
+        own = [row for row in self.positions if row["genome"] == self.champion]
+        if own:
+            lines.append(f"The champion's open bets ({len(own)}), largest change first:")
+            own.sort(key=lambda row: -abs(row["unrealised_usd"]))
+            lines += map(_position_line, own[:SHOWN_POSITIONS])
+        if (tick := self.last_tick) is None:
+            lines.append("No tick has run. Start with: brierlab live tick")
+        else:
+            minutes = (self.now - tick.started_at).total_seconds() / 60
+            lines += [
+                f"Last tick: {tick.mode}, {minutes:,.0f} minutes ago. {funnel_text(tick)}".strip(),
+                f"{counted(self.ticks, 'tick')}, {self.missed_ticks:,} missed, "
+                f"{counted(self.outages, 'outage')}.",
+            ]
+        for outage in self.recent_outages[-SHOWN_OUTAGES:]:
+            lines.append(f"  {outage['at'][:16]} {outage_text(outage)}")
+        budget = f"Models today: {usd(self.model_spent_usd)} of {usd(self.daily_model_usd)}."
+        hint = " Set daily_model_usd in config/live.toml to call any."
+        lines.append(budget + hint * (not self.daily_model_usd))
+        return [*lines, *self.gate.sentences(), *self.real.sentences()]
+
+
+def funnel_text(tick: Tick) -> str:
+    counts = ", ".join(f"{name} {count:,}" for name, count in tick.funnel.items())
+    return f"Funnel: {counts}." if counts else ""
+
+
+def outage_text(outage: dict[str, Any]) -> str:
+    return f"{outage['venue']}, {outage['during']}: {outage['problem']}"
+
+
+def _account_line(row: dict[str, Any]) -> str:
+    return (
+        f"{row['role'].capitalize()} {row['name']}: net {usd(row['net_usd'], signed=True)} at "
+        f"market, cash {usd(row['cash_usd'])}, {row['open']} open, {row['settled']:,} settled, "
+        f"{counted(row['forecasts'], 'forecast')}."
+    )
+
+
+def _position_line(row: dict[str, Any]) -> str:
+    # A market's title is a stranger's text, and must not be able to drive the terminal.
+    title = "".join(filter(str.isprintable, f"{row['label']}: {row['question'][:60]}"))
+    return (
+        f"  {usd(row['unrealised_usd'], signed=True):>8}  {usd(row['stake_usd'])} at "
+        f"{row['ask']:.2f}, now {row['mark']:.2f}  {row['venue']}:{row['market_id']}  {title}"
+    )
+
+
+def paper_status(
+    workspace: Workspace, now: datetime, *, daily_model_usd: float, tick_minutes: int
+) -> Status:
+    state, running = paper_state(workspace), lineup(workspace)
+    champion = running.champion.id if running.champion else None
+    roles = dict.fromkeys([champion] if champion else [], "champion")
+    roles |= {id_: "challenger" for id_ in running.challengers if id_ != champion}
+    roles |= {id_: "retired" for id_, a in state.accounts.items() if a.open and id_ not in roles}
+    names, bankroll = running.labels(), workspace.limits().bankroll_usd
+    accounts, positions = [], []
+    for id_, role in roles.items():
+        account = state.account(id_)
+        held = [_marked(bet, state) for bet in account.open.values()]
+        positions += held
+        totals = _totals(account, bankroll, sum(row["value_usd"] for row in held))
+        accounts.append({"genome": id_, "name": names.get(id_, id_), "role": role, **totals})
+    return Status(
+        now, is_halted(workspace), champion, accounts, positions, state.last_tick, state.ticks,
+        state.missed_ticks + state.missed_by(now, tick_minutes),
+        state.outages, state.recent_outages,
+        round(state.model_spend_usd(now.date()), 6), daily_model_usd,
+        gate_status(champion, workspace=workspace), real_record(workspace=workspace),
+    )  # fmt: skip
+
+
+def _marked(bet: PaperBet, state: PaperState) -> dict[str, Any]:
+    mid = state.markets[bet.key].mark
+    mark = mid if bet.side == "yes" else 1.0 - mid
+    value = bet.shares * mark
+    unrealised = value - bet.stake_usd - bet.fee_usd
+    return {**vars(bet), "mark": mark, "value_usd": value, "unrealised_usd": unrealised}
+
+
+def _totals(account: Account, bankroll_usd: float, value_usd: float) -> dict[str, Any]:
+    return {
+        "cash_usd": round(bankroll_usd + account.flow_usd, 6),
+        "net_usd": round(account.flow_usd + value_usd - account.research_usd, 6),
+        "fees_usd": round(account.fees_usd, 6),
+        "research_usd": round(account.research_usd, 6),
+        "forecasts": account.forecasts,
+        "bets": account.bets,
+        "open": len(account.open),
+        "settled": account.settled,
+    }
