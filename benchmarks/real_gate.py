@@ -47,9 +47,9 @@ def record(
                     "paid_usd": won * STAKE_USD / price,
                 }  # fmt: skip
                 settles.append(bet)
-                yield JournalEntry(NOW, "bet", bet, START)
+                yield JournalEntry(NOW, "bet", bet, 0, START)
         for bet in sorted(settles, key=lambda bet: -bet["paid_usd"]):
-            yield JournalEntry(NOW, "settle", bet, START)
+            yield JournalEntry(NOW, "settle", bet, 0, START)
 
 
 def no_edge_run(seed: int, events: int, at_once: int = 10) -> tuple[bool, bool]:

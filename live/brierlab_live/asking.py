@@ -63,16 +63,15 @@ def ask(
     workspace, question = open_workspace(workspace), _clean(question)
     if not 0 < len(question) <= QUESTION_CHARACTERS:
         raise InputError(f"Ask a question of 1 to {QUESTION_CHARACTERS:,} characters.")
-    known = recall(workspace)
     earlier = [turn for turn in turns(workspace) if turn.asker == OPERATOR]
-    keys, lead = [known.key_of(market)] if market else known.meant_by(question), []
-    if not keys and earlier and not words(question) & _WHOLE_RECORD:
-        keys = [key for key in earlier[-1].markets if key in known.markets]
-        lead = ["That names no market in the journal, so this is the last one discussed."]
-    if keys:
+    with recall(workspace) as known:
+        keys, lead = [known.key_of(market)] if market else known.meant_by(question), []
+        if not keys and earlier and not words(question) & _WHOLE_RECORD:
+            keys = [key for key in earlier[-1].markets if known.book.market(key)]
+            lead = ["That names no market in the journal, so this is the last one discussed."]
         facts = [*lead, *(line for key in keys for line in known.facts(key, private=True))]
-    else:
-        facts = [*known.overview(), "For one market, use its words, or add --market VENUE:ID."]
+        if not keys:
+            facts = [*known.overview(), "For one market, use its words, or add --market VENUE:ID."]
     asked = _Question(OPERATOR, question, tuple(keys), facts, earlier)
     answer = _answer(workspace, asked, float("inf"), clock)
     remember(workspace, answer.turn)
@@ -84,7 +83,8 @@ def answer_stranger(
 ) -> JournalAnswer:
     """Answer about one market, from what the public pages would show. Nothing is remembered."""
     question = _clean(question)[:QUESTION_CHARACTERS]
-    facts = public_facts(recall(workspace), key)
+    with recall(workspace) as known:
+        facts = public_facts(known, key)
     if facts is None:
         return _answer(workspace, _Question(asker, question, (key,), [WITHHELD], []), 0.0, clock)
     # Talk about another market may predate its going on sale.
@@ -94,11 +94,8 @@ def answer_stranger(
 
 def public_facts(known: Recall, key: str) -> list[str] | None:
     """None while this market, or another of its event, is on sale."""
-    if not Public(known.record, serve_settings(known.record.workspace).sale).is_free(key):
-        return None
-    if key not in known.markets:
-        return ["I have made no forecast on this market."]
-    return known.facts(key, private=False)
+    public = Public(known.workspace, known.book, serve_settings(known.workspace).sale)
+    return known.facts(key, private=False) if public.is_free(key) else None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from brierlab.core.clock import Clock
-from brierlab.record.state import paper_state
+from brierlab.record.book import paper_state
 from brierlab.research.ask import Researcher, open_researcher
 from brierlab.research.runner import OnEvent
 from brierlab.workspace import Workspace

@@ -44,11 +44,12 @@ def comment(
 ) -> Message:
     """Post the public facts of our decision on a Manifold market; without ``real``, show them."""
     workspace = open_workspace(workspace)
-    known = recall(workspace)
-    venue, market_id = split_key(key := known.key_of(market))
+    with recall(workspace) as known:
+        venue, market_id = split_key(key := known.key_of(market))
+        facts = public_facts(known, key)
     if venue != "manifold":
         raise InputError(f"{key} is not on Manifold, the only venue that takes comments.")
-    if (facts := public_facts(known, key)) is None:
+    if facts is None:
         raise InputError(f"{key} is on sale in config/serve.toml; a comment would give it away.")
     text = _postable("\n".join(facts[1:]))
     if not real:

@@ -1,15 +1,14 @@
-"""What the steps of one tick share: settings, venues, the clock and the journal's state."""
+"""What the steps of one tick share: settings, venues, the clock and the paper book."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from brierlab.core.checkpoint import catch_up
 from brierlab.core.clock import Clock
 from brierlab.core.http import Refused
 from brierlab.core.secrets import without_secrets
 from brierlab.journal.paper import Line, market_key, split_key
-from brierlab.record.state import paper_state
+from brierlab.record.book import PaperBook
 from brierlab.venues.client import Client
 from brierlab.venues.registry import open_venue
 from brierlab.venues.types import Listing
@@ -24,23 +23,23 @@ T = TypeVar("T")
 class TickContext:
     """Make one only while holding the tick lock."""
 
-    def __init__(self, workspace: Workspace, clock: Clock) -> None:
+    def __init__(self, workspace: Workspace, book: PaperBook, clock: Clock) -> None:
         self.workspace, self.clock = workspace, clock
         self.settings, self.limits = live_settings(workspace), workspace.limits()
         self.discovery = load_discovery(workspace)
-        self.journal, self.state = workspace.journal("live"), paper_state(workspace)
+        self.journal, self.book = book.journal, book
         self.funnel: Counter[str] = Counter()
         self.outages: dict[tuple[str, str], dict[str, str]] = {}
         self._down: set[tuple[str, str]] = set()
         # Opened now, so that a mistake in the venues' config is an error and not an outage.
-        keys = (*self.state.markets, *(watch.market for watch in self.discovery.watch))
+        keys = (*book.keys_in_play(), *(watch.market for watch in self.discovery.watch))
         names = {query.venue for query in self.discovery.query} | {split_key(k)[0] for k in keys}
         self._venues = {name: open_venue(workspace, name) for name in names}
 
     def record(self, lines: Iterable[Line]) -> None:
-        """Journal the lines, all or none, and bring the state up to them."""
+        """Journal the lines, all or none, and bring the book up to them."""
         self.journal.extend(lines, self.clock())
-        catch_up(self.journal, self.state)
+        self.book.catch_up()
 
     def outage(self, venue: str, during: str, problem: str) -> None:
         """Journal the first problem of its kind in this tick."""

@@ -9,7 +9,6 @@ from itertools import groupby
 import pandas as pd
 
 from brierlab.core.arrays import Array
-from brierlab.core.checkpoint import derive
 from brierlab.core.display import Message, counted, dollars, usd
 from brierlab.core.progress import progress_bar
 from brierlab.gates.looks import unseal
@@ -17,7 +16,8 @@ from brierlab.genomes import GenomeLike, load_genome
 from brierlab.journal.paper import PaperBet, PaperForecast, line
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack
-from brierlab.record.state import Account, PaperState
+from brierlab.record.accounts import Account
+from brierlab.record.book import paper_state
 from brierlab.replay.engine import forecast, genes_by_category
 from brierlab.replay.frame import Frame
 from brierlab.workspace import WorkspaceLike, open_workspace
@@ -44,10 +44,10 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
     # Other data, limits or answers make another replay, so a resumed one never mixes two.
     answers = hashlib.sha256(frame.replies.tobytes()).hexdigest()
     setting = digest([pack.hash, limits.model_dump(), answers])[:8]
-    journal = workspace.journal(f"replays/{pack.name}-{prepared.id}-{setting}")
+    journal = workspace.journal(stream := f"replays/{pack.name}-{prepared.id}-{setting}")
     runner = RunningGenome(prepared.id, "champion", prepared)
     with journal.lock(), progress_bar("Replaying", len(frame)) as advance:
-        account = derive(journal, PaperState).account(runner.id)
+        account = paper_state(workspace, stream).account(runner.id)
         resumed_at = account.forecasts
         advance(resumed_at)
         for now, records in _batches(account, runner, pack, frame, limits):

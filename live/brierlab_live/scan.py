@@ -7,7 +7,7 @@ from operator import methodcaller
 
 from brierlab.journal.paper import Mode
 from brierlab.packs.taxonomy import load_taxonomy
-from brierlab.record.notes import notes_for
+from brierlab.record.notes import notes_for, past_mistakes
 from brierlab.venues.books import quote_from_book, walk
 from brierlab.venues.types import Listing
 from brierlab_live.context import TickContext, key_of
@@ -36,9 +36,9 @@ class Candidate:
 
 def choose(context: TickContext, mode: Mode) -> tuple[list[Candidate], dict[str, float]]:
     """The markets due a forecast, revisited ones first; and the prices that are due a mark."""
-    now, state = context.clock(), context.state
-    held, watched = state.held(), {watch.market for watch in context.discovery.watch}
-    marked = held | {key for key, market in state.markets.items() if market.wants_mark(now)}
+    now = context.clock()
+    held, watched = context.book.state.held(), {watch.market for watch in context.discovery.watch}
+    marked = held | context.book.keys_due_a_mark(now)
     followed = context.lookup(sorted((held if mode == "early" else marked) | watched))
     resting = mode == "light" or (mode == "early" and context.settings.is_light(now))
     scanned = [] if resting else _scan(context, mode, now)
@@ -130,10 +130,10 @@ def _untradeable(listing: Listing, now: datetime) -> str | None:
 
 def _due(context: TickContext, key: str, price: float | None, now: datetime) -> str | None:
     """Why a market may be forecast now, if it may."""
-    known = context.state.markets.get(key)
-    if known is None:
+    known = context.book.market(key)
+    if known is None or not known.in_play:
         return "scan"
-    if known.status != "pending" or now <= known.forecast_at:
+    if known.resolution.status != "pending" or now <= known.forecast_at:
         return None
     if price is not None and abs(price - known.price) >= context.settings.move - 1e-9:
         return "moved"
@@ -146,7 +146,9 @@ def _due(context: TickContext, key: str, price: float | None, now: datetime) -> 
 
 def with_context(context: TickContext, candidates: list[Candidate]) -> list[Candidate]:
     """Add what forecasters read: the price path, the venue's comments and the notes."""
-    notes, spoke = notes_for(context.workspace), first_comment_times(context.workspace)
+    notes, commented_at = notes_for(context.workspace), first_comment_times(context.workspace)
+    categories = {candidate.snapshot.category for candidate in candidates}
+    mistakes = {category: past_mistakes(context.book, category) for category in categories}
 
     def fill_in(candidate: Candidate) -> Candidate:
         listing, snapshot, now = (
@@ -162,8 +164,8 @@ def with_context(context: TickContext, candidates: list[Candidate]) -> list[Cand
             snapshot,
             path=_thinned(path or (), now),
             earlier_price=earlier_price(path or (), now),
-            evidence=comments_before(comments or (), spoke.get(candidate.key)),
-            notes=notes.of(candidate.key, snapshot.category),
+            evidence=comments_before(comments or (), commented_at.get(candidate.key)),
+            notes=(*notes.of(candidate.key), *mistakes[snapshot.category]),
         )
         return replace(candidate, snapshot=snapshot)
 

@@ -14,7 +14,7 @@ from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Message, Result, counted
 from brierlab.core.secrets import without_secrets
 from brierlab.gates.halt import is_halted
-from brierlab.record.state import paper_state
+from brierlab.record.book import open_book, paper_state
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.context import TickContext
 from brierlab_live.real.mode import real_mode
@@ -38,7 +38,8 @@ def run(
     workspace, ticks, failures = open_workspace(workspace), 0, 0
     with _only_runner(workspace), _stop_on_signal() as stop:
         # A mistake is an error now. Made later, it is an outage until it is put right.
-        settings = TickContext(workspace, clock).settings
+        with open_book(workspace) as book:
+            settings = TickContext(workspace, book, clock).settings
         if real:
             with real_mode(workspace, clock):
                 pass

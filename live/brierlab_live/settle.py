@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from brierlab.core.checkpoint import decode
 from brierlab.journal.paper import Correction, PaperBet, Resolved, Settle, line, split_key
-from brierlab.record.state import PaperState
+from brierlab.record.book import PaperBook
 from brierlab_live.context import TickContext
 from brierlab_live.trade import settlement
 from brierlab_strategy.records import Resolution
@@ -16,8 +16,8 @@ POLLED_PER_TICK = 500
 
 def settle(context: TickContext) -> int:
     """Returns the number of bets settled."""
-    state, held = context.state, context.state.held()
-    keys = [*sorted(held), *_turn(state, held)]
+    held = context.book.state.held()
+    keys = [*sorted(held), *_turn(context.book, held)]
     found = context.by_venue(keys, "settling", lambda venue, ids: venue.resolutions(ids))
     for key in sorted(held - found.keys()):
         context.outage(
@@ -28,25 +28,28 @@ def settle(context: TickContext) -> int:
     return sum(isinstance(record, Settle) for record in records)
 
 
-def _turn(state: PaperState, held: set[str]) -> list[str]:
-    others = [key for key in state.markets if key not in held]
+def _turn(book: PaperBook, held: set[str]) -> list[str]:
+    others = [key for key in book.keys_in_play() if key not in held]
     turns = -(-len(others) // POLLED_PER_TICK) or 1
-    return [key for key in others if zlib.crc32(key.encode()) % turns == state.ticks % turns]
+    return [key for key in others if zlib.crc32(key.encode()) % turns == book.state.ticks % turns]
 
 
 def _changes(
     context: TickContext, key: str, news: Resolution
 ) -> Iterator[Correction | Resolved | Settle]:
-    known, (venue, market_id) = context.state.markets[key], split_key(key)
+    market, (venue, market_id) = context.book.market(key), split_key(key)
+    assert market is not None
+    known = market.resolution
     if (news.status, news.payout) == (known.status, known.payout):
         return
+    undone = context.book.settles_on(key)
     if known.status != "pending":
         yield Correction(
             venue=venue,
             market_id=market_id,
             was_status=known.status,
             was_payout=known.payout,
-            bets=tuple(old.id for old in known.settles),
+            bets=tuple(old.id for old in undone),
         )
     if news.status == "pending":
         return
@@ -57,7 +60,7 @@ def _changes(
         payout=news.payout,
         resolved_at=news.resolved_at,
     )
-    bets = [decode(PaperBet, vars(old)) for old in known.settles]
-    for account in context.state.accounts.values():
+    bets = [decode(PaperBet, vars(old)) for old in undone]
+    for account in context.book.state.accounts.values():
         bets += [b for b in account.open.values() if (b.venue, b.market_id) == (venue, market_id)]
     yield from (settlement(bet, news, context.clock()) for bet in bets)

@@ -7,13 +7,13 @@ from typing import Any
 
 from filelock import FileLock
 
-from brierlab.core.checkpoint import save
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Message, Result, counted, usd
 from brierlab.gates.halt import is_halted
 from brierlab.gates.real_money import gate_status
 from brierlab.journal.paper import Line, Mode, PaperBet, RecordedSnapshot, Role, Tick, line
 from brierlab.journal.promotion import Promotion
+from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
 from brierlab.record.notes import notes_for
 from brierlab.workflows.status import funnel_text, outage_text
@@ -69,17 +69,19 @@ def tick(
         if is_halted(workspace):
             text = "Halted, so no tick ran. Lift it with: brierlab live resume"
             return Message(text, {"halted": True, "bets": 0})
-        context = TickContext(workspace, clock)
-        with real_mode(workspace, clock) if real else nullcontext() as money:
-            return _tick(
-                context, mode or ("light" if context.settings.is_light(clock()) else "full"), money
-            )
+        with open_book(workspace) as book:
+            context = TickContext(workspace, book, clock)
+            mode = mode or ("light" if context.settings.is_light(clock()) else "full")
+            with real_mode(workspace, clock) if real else nullcontext() as money:
+                return _tick(context, mode, money)
 
 
 def _tick(context: TickContext, mode: Mode, money: RealMode | None) -> TickResult:
     began, started_at, runners = time.monotonic(), context.clock(), _runners(context.workspace)
     scheduled = mode != "early"
-    missed = context.state.missed_by(started_at, context.settings.tick_minutes) if scheduled else 0
+    missed = (
+        context.book.state.missed_by(started_at, context.settings.tick_minutes) if scheduled else 0
+    )
     settled = settle(context) if scheduled else 0
     real = twin.settle_twins(money) if money and scheduled else []
 
@@ -111,7 +113,6 @@ def _tick(context: TickContext, mode: Mode, money: RealMode | None) -> TickResul
     )
     if scheduled or candidates:
         context.record([line(record)])
-        save(context.journal, context.state)
         # Brought up to date here, so that whoever reads them next has no backlog.
         gate_status(workspace=context.workspace)
         notes_for(context.workspace)
@@ -163,7 +164,7 @@ def _decide(
             )
             for c in candidates
         ]
-        account = context.state.account(runner.id).copy()
+        account = context.book.state.account(runner.id).copy()
         records = decide_tick(account, runner, cases, context.limits, through_book)
         lines += map(line, records)
         placed += [record for record in records if isinstance(record, PaperBet)]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from brierlab.journal.paper import PaperBet, PaperForecast, Role, Settle
 from brierlab.journal.promotion import recipe_version
-from brierlab.record.state import Account
+from brierlab.record.accounts import Account
 from brierlab.venues.books import walk
 from brierlab_strategy import decide
 from brierlab_strategy.decide import Bet, Exposure, Forecast

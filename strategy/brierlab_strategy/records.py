@@ -60,6 +60,11 @@ class Evidence:
     url: str = ""
     published_at: datetime | None = None
 
+    @property
+    def is_comment(self) -> bool:
+        """A trader's remark, whose source is named as ``manifold-comment`` is."""
+        return "comment" in self.source
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import brierlab
-from brierlab.record.state import paper_state
+from brierlab.record.book import paper_state
 from brierlab_live.asking import WITHHELD, answer_stranger
 from support.models import error, says
 from support.pages import NOW, Paper, sell

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 import brierlab
+from brierlab.record.book import open_book
 from brierlab.record.notes import notes_for
-from brierlab.record.state import paper_state
 from brierlab.workflows.retro import record_retro
 from support.paper_loop import ladder
 
@@ -97,5 +97,6 @@ def test_state_forgets_markets_that_are_done_with(loop, venues):
     sizes = []
     for days in (6, 2, 100):
         loop.tick(24 * days, mode="light")
-        sizes.append(len(paper_state(loop.workspace).markets))
+        with open_book(loop.workspace) as book:
+            sizes.append(len(book.keys_in_play()))
     assert sizes == [2, 1, 0]

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import brierlab
-from brierlab.record.ledger import positions
-from support.paper_loop import VENUES, ladder
+from brierlab.record.book import open_book
+from support.paper_loop import VENUES, ladder, open_bets
 from support.venues import Reply
 
 
@@ -102,13 +102,14 @@ def test_a_reopened_market_is_corrected_and_can_settle_the_other_way(loop, venue
 
     venues.reopen(market)
     loop.tick()
-    assert (cash(loop), len(positions(loop.workspace).open)) == (990, 1)
+    assert (cash(loop), len(open_bets(loop.workspace))) == (990, 1)
     venues.resolve(market, 0.0)
     venues.resolve(other, 1.0)
     loop.tick()
 
     assert (cash(loop), len(loop.entries("correction"))) == (990, 1)
-    assert [s.paid_usd for s in positions(loop.workspace).settled.values()] == [0]
+    with open_book(loop.workspace) as book:
+        assert [settle.paid_usd for settle in book.settles()] == [0]
     new = brierlab.refresh_pack(workspace=loop.workspace)
     assert brierlab.load_pack(old.name, workspace=loop.workspace).hash == old.hash
     assert list(old.columns("payout")["payout"]) == [1]

@@ -7,8 +7,8 @@ import pytest
 
 import brierlab
 from brierlab.packs.replies import PROSPECTIVE
+from brierlab.record.lessons import lessons_for
 from brierlab.research.lookup import pin_recipes
-from brierlab.workflows.retro import lessons_for
 from support.paper_loop import ladder
 
 

@@ -74,7 +74,7 @@ def test_no_secret_reaches_a_journal_a_message_or_a_log(desk, brokers, caplog, s
         said.append(repr(doctor(workspace=desk.workspace)))
         desk.wait(minutes=15)
         said.append(desk.settle())
-    stored = [p.read_text() for p in desk.workspace.root.rglob("*") if p.is_file()]
+    stored = [p.read_text("latin-1") for p in desk.workspace.root.rglob("*") if p.is_file()]
     everything = "\n".join([*said, *stored, caplog.text])
     assert "[hidden]" in everything and not brokers.leaked_variables
     assert not [secret for secret in (KEY, TOKEN, RPC_URL) if secret in everything]

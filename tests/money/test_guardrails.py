@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from brierlab import InputError
-from brierlab.core.checkpoint import derive, save
+from brierlab.core.checkpoint import checkpoint_path, derive, stamped
 from brierlab.gates.real_money import Gate
 from brierlab.gates.real_money_limits import RealConfig, real_config
 from brierlab.report.site import Site
@@ -133,7 +133,7 @@ def test_a_wrong_checkpoint_cannot_unlock_an_order(desk, brokers):
     bet = desk.paper(desk.venues.add("manifold"), category="sports")
     gate = derive(desk.live, Gate)
     gate.trials[f"manifold:{desk.genome}:sports"].state = "unlocked"
-    save(desk.live, gate)
+    checkpoint_path(desk.live, "gate").write_bytes(stamped(gate))
     assert "is locked" in desk.send(bet) and not brokers.sent
 
 

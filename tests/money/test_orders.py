@@ -5,10 +5,10 @@ import pytest
 
 from brierlab import InputError
 from brierlab.gates.halt import is_halted
-from brierlab.record.ledger import positions
 from brierlab.record.real_book import real_record
 from brierlab_live.real import pearl
 from brierlab_live.real.reconcile import reconcile
+from support.paper_loop import open_bets
 from support.real_desk import corrected
 
 
@@ -19,7 +19,7 @@ def test_a_paper_bet_gets_one_capped_twin_on_its_own_side(desk, brokers, venue, 
     assert (fill.side, fill.stake) == (side, 1.0)
     assert order["cost_usd"] == pytest.approx(fill.stake + fill.fee)
     assert order["shares"] == pytest.approx(fill.shares)
-    assert order["paper_id"] in positions(desk.workspace).open
+    assert order["paper_id"] in open_bets(desk.workspace)
 
 
 def test_pearl_is_quoted_topped_up_quoted_again_bought_and_swept(desk, brokers):
@@ -215,7 +215,7 @@ def test_twins_settle_with_their_paper_bets_and_winnings_are_redeemed(desk, brok
 def test_a_void_refunds_and_a_correction_reopens(desk):
     market = desk.venues.add("manifold")
     desk.send(desk.paper(market))
-    [bet] = positions(desk.workspace).open.values()
+    [bet] = open_bets(desk.workspace).values()
     desk.resolve(market, None)
     assert "paid M$1.00" in desk.settle()
     desk.live.extend(corrected(bet))

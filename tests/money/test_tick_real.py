@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 import brierlab
-from brierlab.record.state import paper_state
+from brierlab.record.book import paper_state
 from brierlab_strategy.genome import raw
 from support.real_desk import RealDesk
 

@@ -8,6 +8,7 @@ from brierlab import InputError
 from brierlab.workspace import Workspace, bundled
 from brierlab_strategy.genome import Genome
 from support.models import error, says, section
+from support.real_desk import opened, paper_bet, settled
 
 
 def proposal(hypothesis="A hunch.", genes=None, **fields):
@@ -133,11 +134,9 @@ def test_it_reads_the_live_retros_of_opt_events_only(lab):
     pack, live = lab.pack(), lab.workspace.journal("live")
     markets = list(pack.snapshots([pack.rows(s)[0] for s in ("opt", "held-out", "transfer")]))
     for market in markets:
-        names = ("venue", "market_id", "event_id", "question", "category", "decided_at")
-        facts = {name: str(getattr(market, name)) for name in names}
-        said = {"role": "champion", "price": 0.5, "probability": 0.9, "skipped": "no edge"}
-        live.append("forecast", facts | said)
-        live.append("resolution", {**facts, "status": "resolved", "payout": 0.0})
+        fields = {name: getattr(market, name) for name in ("venue", "event_id", "question")}
+        bet = paper_bet(market.market_id, 0.5, at=market.decided_at, **fields)
+        live.extend(opened(bet) + settled(bet, 0.0))
     assessed(lab)
     (lesson,) = section(lab.briefs[0], "retros")
     assert markets[0].question in lesson and "said 90%" in lesson

@@ -11,7 +11,6 @@ import pytest
 import brierlab
 from brierlab import simulate
 from brierlab.core.display import usd
-from brierlab.report import board
 from brierlab.report.pages import headline, run_page
 from brierlab.report.site import NAV, Site
 from support.pages import served
@@ -122,19 +121,6 @@ def test_pages_follow_resolutions_and_corrections(workspace, paper):
     paper.forecast("b", 0.9)
     paper.resolve("b", None)
     assert "+$9.50" in site.page("index.html")
-
-
-def test_a_long_journal_resumes_from_its_own_checkpoint(workspace, paper, monkeypatch):
-    paper.forecast("a", 0.9, memo="Sure of it.", urls=["https://news.example/a"])
-    paper.resolve("a", 0.0)
-    paper.say("a", "critic", "Hmm.")
-    folded = board.read_record(workspace)
-    folded.refresh()
-    monkeypatch.setattr(board, "CHECKPOINT_LINES", 1)
-    board.read_record(workspace)
-    assert [path.name for path in workspace.journal_dir.glob(".checkpoints/*")] == ["live.board"]
-    monkeypatch.setattr(board.Board, "apply", None)
-    assert board.read_record(workspace).board == folded.board
 
 
 def test_a_damaged_journal_is_reported_and_the_dashboard_recovers(workspace, paper):

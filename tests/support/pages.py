@@ -21,7 +21,7 @@ from brierlab.journal.paper import (
 )
 from brierlab.journal.promotion import Promotion
 from brierlab.journal.real import Intent, Order, Outcome, Refusal
-from brierlab.record.state import Account
+from brierlab.record.accounts import Account
 from brierlab.report.server import dashboard
 from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
 from brierlab_strategy.genome import raw

@@ -8,6 +8,7 @@ from datetime import timedelta
 import tomli_w
 
 import brierlab
+from brierlab.record.book import paper_state
 from brierlab_strategy.genome import Genes, Genome, Rung
 
 FORECASTERS = """
@@ -82,3 +83,8 @@ class PaperLoop:
 
     def entries(self, kind):
         return [entry.data for entry in self.workspace.journal("live").read([kind])]
+
+
+def open_bets(workspace):
+    accounts = paper_state(workspace).accounts.values()
+    return {id_: bet for account in accounts for id_, bet in account.open.items()}

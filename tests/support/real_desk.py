@@ -14,7 +14,6 @@ from brierlab.journal.paper import (
     line,
 )
 from brierlab.journal.promotion import Promotion
-from brierlab.record.ledger import positions
 from brierlab.record.real_book import real_record
 from brierlab_live.real import twin
 from brierlab_live.real.mode import RealMode
@@ -22,6 +21,7 @@ from brierlab_live.trade import settlement
 from brierlab_strategy.genome import Genes, Genome, Stat
 from brierlab_strategy.records import Quote, Resolution, Snapshot
 from support.brokers import FakeBrokers
+from support.paper_loop import open_bets
 
 START = datetime(2026, 8, 1, 9, tzinfo=UTC)
 # Needs no forecaster: it thinks that everything is likelier than its price.
@@ -139,7 +139,7 @@ class RealDesk:
 
     def resolve(self, market, payout):
         self.venues.resolve(market, payout)
-        for bet in positions(self.workspace).open.values():
+        for bet in open_bets(self.workspace).values():
             if bet.market_id == market.id:
                 self.live.extend(settled(bet, payout, self.venues.now), self.venues.now)
 

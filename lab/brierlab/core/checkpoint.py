@@ -1,7 +1,7 @@
-"""State folded from a journal, with a checkpoint so that only new lines are read.
+"""State derived from a journal, with a checkpoint so that only new lines are read.
 
 A checkpoint is disposable. One that is missing, corrupt, of another version or ahead of the journal
-is ignored, and the state is folded again from the first line.
+is ignored, and the state is derived again from the first line.
 """
 
 import contextlib
@@ -16,25 +16,33 @@ from brierlab.core.files import staged
 from brierlab.core.log import START, Cursor, Journal, JournalEntry
 
 
-class DerivedState(Protocol):
-    """A dataclass with defaults. Raise VERSION whenever its fields or ``apply`` change."""
+class Checkpointed(Protocol):
+    """A dataclass with defaults. Raise VERSION whenever its fields or their meaning change."""
 
     VERSION: ClassVar[int]
-    KINDS: ClassVar[tuple[str, ...]]
     cursor: Cursor
+
+
+class DerivedState(Checkpointed, Protocol):
+    KINDS: ClassVar[tuple[str, ...]]
 
     def apply(self, entry: JournalEntry) -> None: ...
 
 
+SavedT = TypeVar("SavedT", bound=Checkpointed)
 StateT = TypeVar("StateT", bound=DerivedState)
 T = TypeVar("T")
 
 
 def derive(journal: Journal, kind: type[StateT]) -> StateT:
     """The state after the journal's last acknowledged line."""
-    state = _load(journal, kind) or kind()
+    path, state = checkpoint_path(journal, kind.__name__.lower()), kind()
+    with contextlib.suppress(OSError):
+        state = restored(journal, kind, path.read_bytes()) or state
     if catch_up(journal, state):
-        save(journal, state)
+        # A read-only or full disk costs only speed.
+        with contextlib.suppress(OSError), staged(path) as draft:
+            draft.write_bytes(stamped(state))
     return state
 
 
@@ -49,13 +57,6 @@ def catch_up(journal: Journal, state: DerivedState) -> bool:
     return head != before
 
 
-def save(journal: Journal, state: DerivedState) -> None:
-    body = adapter(type(state)).dump_json(state)
-    # A read-only or full disk costs only speed.
-    with contextlib.suppress(OSError), staged(_path(journal, type(state))) as draft:
-        draft.write_bytes(_stamp(type(state), body) + b"\n" + body)
-
-
 def decode(kind: type[T], data: Any) -> T:
     """An entry's data as the record that it was written from."""
     record: T = adapter(cast(Any, kind)).validate_python(data)
@@ -67,12 +68,22 @@ def adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _load(journal: Journal, kind: type[StateT]) -> StateT | None:
-    # InputError is a ValueError: real damage is raised again by the fold from the first line.
+def checkpoint_path(journal: Journal, name: str) -> Path:
+    return journal.path.parent / ".checkpoints" / f"{journal.path.stem}.{name}"
+
+
+def stamped(state: Checkpointed) -> bytes:
+    body = adapter(type(state)).dump_json(state)
+    return _stamp(type(state), body) + b"\n" + body
+
+
+def restored(journal: Journal, kind: type[SavedT], saved: bytes) -> SavedT | None:
+    """What `stamped` saved, if it is intact and the journal still has the line that it ends at."""
+    # InputError is a ValueError: real damage is raised again on reading from the first line.
     with contextlib.suppress(OSError, ValueError):
-        stamp, _, body = _path(journal, kind).read_bytes().partition(b"\n")
+        stamp, _, body = saved.partition(b"\n")
         if stamp == _stamp(kind, body):
-            state: StateT = adapter(kind).validate_json(body)
+            state: SavedT = adapter(kind).validate_json(body)
             if state.cursor == START or _still_there(journal, state.cursor):
                 return state
     return None
@@ -84,10 +95,5 @@ def _still_there(journal: Journal, cursor: Cursor) -> bool:
         return cursor.hash.encode() in file.read(80) and cursor.seq <= journal.head().seq
 
 
-def _stamp(kind: type[DerivedState], body: bytes) -> bytes:
+def _stamp(kind: type[Checkpointed], body: bytes) -> bytes:
     return f"{kind.VERSION} {hashlib.sha256(body).hexdigest()}".encode()
-
-
-def _path(journal: Journal, kind: type[DerivedState]) -> Path:
-    name = f"{journal.path.stem}.{kind.__name__.lower()}"
-    return journal.path.parent / ".checkpoints" / name

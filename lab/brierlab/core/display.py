@@ -1,7 +1,9 @@
 """How every result shows itself: as JSON, in a terminal and in a notebook."""
 
 import html
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -77,6 +79,11 @@ def usd(amount: float, signed: bool = False) -> str:
     digits = 4 if 0 < abs(amount) < 0.01 else 2
     sign = "-" if amount < 0 else "+" if signed else ""
     return f"{sign}${abs(amount):,.{digits}f}"
+
+
+def interval_text(low: float, high: float, spell: Callable[[float], str] = "{:+.4f}".format) -> str:
+    """To follow a figure; nothing where there is no interval."""
+    return "" if math.isnan(low) else f" (95% interval {spell(low)} to {spell(high)})"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

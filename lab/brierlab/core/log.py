@@ -42,9 +42,12 @@ START = Cursor()
 
 @dataclass(frozen=True, slots=True)
 class JournalEntry:
+    """``start`` is the offset of its line, by which `Journal.entries_at` finds it again."""
+
     at: datetime
     kind: str
     data: dict[str, Any]
+    start: int
     cursor: Cursor
 
 
@@ -116,7 +119,7 @@ class Journal:
             while seq < head.seq:
                 line = file.readline()
                 seq, offset = seq + 1, offset + len(line)
-                sealed = self._check_seal(line, seq)
+                sealed = self._check_seal(line, f"line {seq}")
                 if marks is None or any(mark in line[:160] for mark in marks):
                     entry = self._open(line, Cursor(seq, sealed, offset), previous)
                     if kinds is None or entry.kind in kinds:
@@ -124,6 +127,18 @@ class Journal:
                 previous = sealed
             if Cursor(seq, previous, offset) != head:
                 raise self._damaged(f"it does not end at line {head.seq} as acknowledged")
+
+    def entries_at(self, starts: Iterable[int]) -> Iterator[JournalEntry]:
+        """Entries that have been read before. Each line is checked, but not the chain."""
+        with ExitStack() as held:
+            file = None
+            for start in starts:
+                file = file or held.enter_context(self.path.open("rb"))
+                file.seek(start)
+                line = file.readline()
+                sealed = self._check_seal(line, f"the line at byte {start:,}")
+                fields = from_json(line)
+                yield _entry(fields, start, Cursor(fields["seq"], sealed, start + len(line)))
 
     def verify(self) -> int:
         """Check the whole chain and return its length; raise InputError at the first damage."""
@@ -139,7 +154,7 @@ class Journal:
                     for line in file:
                         if line.endswith(b"\n"):
                             seq = cursor.seq + 1
-                            after = Cursor(seq, self._check_seal(line, seq))
+                            after = Cursor(seq, self._check_seal(line, f"line {seq}"))
                             cursor = self._open(line, after, cursor.hash).cursor
         return count
 
@@ -160,12 +175,12 @@ class Journal:
                     file.truncate(start.offset)
                 raise
 
-    def _check_seal(self, line: bytes, seq: int) -> str:
+    def _check_seal(self, line: bytes, place: str) -> str:
         if not line:
-            raise self._damaged(f"line {seq} was removed")
+            raise self._damaged(f"{place} was removed")
         sealed = hashlib.sha256(line[:-_SEAL_BYTES]).hexdigest()
         if line[-_SEAL_BYTES:] != _ending(sealed):
-            raise self._damaged(f"line {seq} was edited")
+            raise self._damaged(f"{place} was edited")
         return sealed
 
     def _open(self, line: bytes, cursor: Cursor, previous: str) -> JournalEntry:
@@ -173,9 +188,7 @@ class Journal:
         check_format(fields["format"], FORMAT, f"{self.path}, line {cursor.seq}")
         if fields["seq"] != cursor.seq or fields["prev"] != previous:
             raise self._damaged(f"a line was removed, added or moved at line {cursor.seq}")
-        return JournalEntry(
-            datetime.fromisoformat(fields["at"]), fields["kind"], fields["data"], cursor
-        )
+        return _entry(fields, cursor.offset - len(line), cursor)
 
     def _drop_unacknowledged(self, descriptor: int, head: Cursor) -> None:
         if not _ends_at(descriptor, head):
@@ -193,6 +206,11 @@ class Journal:
 
     def _damaged(self, problem: str) -> InputError:
         return InputError(f"{self.path} is damaged: {problem}. Restore it from a backup.")
+
+
+def _entry(fields: dict[str, Any], start: int, cursor: Cursor) -> JournalEntry:
+    at = datetime.fromisoformat(fields["at"])
+    return JournalEntry(at, fields["kind"], fields["data"], start, cursor)
 
 
 def _ending(sealed: str) -> bytes:

@@ -12,7 +12,7 @@ from brierlab.core.checkpoint import derive
 from brierlab.core.display import Result, counted, usd
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.gates.edge_test import EdgeTest, State, mixed
-from brierlab.record.state import BET_DISPUTE_WINDOW
+from brierlab.record.posting import BET_DISPUTE_WINDOW
 from brierlab.workspace import WorkspaceLike, open_workspace
 
 ALPHA = 0.05

@@ -9,6 +9,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from brierlab.core.clock import EPOCH
 from brierlab.venues.client import PastQuote, price_path
 from brierlab.venues.registry import VENUES
 from brierlab.venues.types import Entry, Listing
@@ -18,7 +19,6 @@ from brierlab_strategy.schema import Model
 PATH = timedelta(days=14)
 # Decisions fall on this grid, so that markets share ticks and Polymarket's buckets end on them.
 GRID = timedelta(hours=3)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # Manifold appends clarifications to the rules under such a heading, often with the answer in them.
 _UPDATE = re.compile(r"Update (\d{4}-\d\d-\d\d)")
@@ -73,7 +73,7 @@ class HarvestPlan(Model):
         else:
             anchor, sign = listing.created_at or self.since, 1
         moments = (anchor + sign * timedelta(days=days) for days in self.days)
-        return {at: _obstacle(entry, at) for at in (m - (m - _EPOCH) % GRID for m in moments)}
+        return {at: _obstacle(entry, at) for at in (m - (m - EPOCH) % GRID for m in moments)}
 
     def snapshot(
         self, listing: Listing, decided_at: datetime, quotes: Sequence[PastQuote], category: str

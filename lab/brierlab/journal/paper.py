@@ -1,5 +1,6 @@
 """What the paper loop writes to the ``live`` stream. docs/formats.md lists every kind of entry."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -56,6 +57,11 @@ class RecordedSnapshot:
     why: str = "scan"
     explored: bool = False
     volume_usd: float | None = None
+
+    def answers(self, bought: Iterable[str]) -> list[RecordedRollout]:
+        """The champion's: where two genomes' recipes share a name, its own was asked first."""
+        by_name = {rollout.forecaster: rollout for rollout in reversed(self.rollouts)}
+        return [by_name[name] for name in bought if name in by_name]
 
 
 @dataclass(frozen=True, kw_only=True)

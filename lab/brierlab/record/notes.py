@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import ClassVar
 
-from brierlab.core.checkpoint import decode, derive
+from brierlab.core.checkpoint import derive
 from brierlab.core.display import Message
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.journal.paper import Settle, market_key, split_key
+from brierlab.record.book import PaperBook
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 
@@ -37,19 +38,15 @@ class Note:
 
 @dataclass
 class Notes:
-    VERSION: ClassVar[int] = 1
-    KINDS: ClassVar[tuple[str, ...]] = (
-        "note", "note_removed", "resolution", "settle", "correction",
-    )  # fmt: skip
+    VERSION: ClassVar[int] = 2
+    KINDS: ClassVar[tuple[str, ...]] = ("note", "note_removed", "resolution")
 
     cursor: Cursor = START
     notes: list[Note] = field(default_factory=list)
-    mistakes: dict[str, list[Settle]] = field(default_factory=dict)
 
-    def of(self, key: str, category: str) -> tuple[str, ...]:
-        """Standing notes, the market's own, and the champion's latest losses in its category."""
-        shown = [note.shown() for note in self.notes if note.market in (None, key)]
-        return (*shown, *map(_lesson, self.mistakes.get(category, ())))
+    def of(self, key: str) -> list[str]:
+        """Standing notes and the market's own."""
+        return [note.shown() for note in self.notes if note.market in (None, key)]
 
     def apply(self, entry: JournalEntry) -> None:
         data = entry.data
@@ -60,12 +57,6 @@ class Notes:
         elif entry.kind == "resolution":
             key = market_key(data["venue"], data["market_id"])
             self.notes = [note for note in self.notes if note.market != key]
-        elif entry.kind == "correction":
-            for settles in self.mistakes.values():
-                settles[:] = [settle for settle in settles if settle.id not in data["bets"]]
-        elif data["role"] == "champion" and data["paid_usd"] == 0:
-            settles = self.mistakes.setdefault(data["category"], [])
-            settles[:] = [*settles, decode(Settle, data)][-KEPT:]
 
     def _add(self, note: Note) -> None:
         self.notes.append(note)
@@ -73,6 +64,10 @@ class Notes:
         alike = [n for n in self.notes if n.market == note.market and n.author != "operator"]
         for old in alike[:-KEPT]:
             self.notes.remove(old)
+
+
+def past_mistakes(book: PaperBook, category: str) -> list[str]:
+    return [_lesson(settle) for settle in book.latest_lost_bets(category, KEPT)]
 
 
 def _lesson(settle: Settle) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from brierlab.core.arrays import Array
-from brierlab.core.display import Result, counted, dollars, usd
+from brierlab.core.display import Result, counted, dollars, interval_text, usd
 from brierlab.replay.engine import Ledger
 from brierlab.stats.accuracy import calibration_error, is_binary, log_loss, squared_error
 from brierlab.stats.equity import drawdown
@@ -121,14 +121,12 @@ def by_category(ledger: Ledger) -> pd.DataFrame:
 
 
 def score_sentences(score: Scorecard) -> list[str]:
-    def between(low: float, high: float, spell: Any) -> str:
-        return "" if np.isnan(low) else f" (95% interval {spell(low)} to {spell(high)})"
-
-    delta = between(score.brier_delta_low, score.brier_delta_high, "{:+.4f}".format)
+    delta = interval_text(score.brier_delta_low, score.brier_delta_high)
+    net = interval_text(score.net_low_usd, score.net_high_usd, usd)
     lines = [
         f"Brier {score.brier:.4f} against the market's {score.market_brier:.4f}: "
         f"{score.brier_delta:+.4f}{delta}; below zero beats the market.",
-        f"Net {usd(score.net_usd, True)}{between(score.net_low_usd, score.net_high_usd, usd)} from "
+        f"Net {usd(score.net_usd, True)}{net} from "
         f"{counted(score.bets, 'bet')}, after {usd(score.fees_usd)} of fees and "
         f"{usd(score.research_usd)} of research. Worst drawdown {usd(score.max_drawdown_usd)}; "
         f"luck z-score {score.luck_z:+.1f}; {score.capped_share:.0%} of bets were capped.",

@@ -15,7 +15,6 @@ from brierlab.report import charts
 from brierlab.report.style import Chart, short
 from brierlab.stats.accuracy import calibration
 from brierlab.stats.equity import running_net
-from brierlab.stats.intervals import event_mean
 from brierlab.studies.backtest import Backtest
 from brierlab.studies.compare import Comparison
 from brierlab.studies.sweep import Sweep
@@ -26,19 +25,6 @@ Kinds = dict[str, Callable[[], Chart]]
 @singledispatch
 def kinds(result: object) -> Kinds:
     return {}
-
-
-def accuracy(calls: pd.DataFrame) -> dict[str, float]:
-    """Brier less the price's, from each call's probability, price, payout and event."""
-    delta = (calls["probability"] - calls["payout"]) ** 2 - (calls["price"] - calls["payout"]) ** 2
-    estimate = event_mean(delta.to_numpy(float), calls["event"].factorize()[0])
-    low, high = estimate.interval()
-    return {
-        "snapshots": len(calls),
-        "brier_delta": estimate.mean,
-        "brier_delta_low": low,
-        "brier_delta_high": high,
-    }
 
 
 def ledger_kinds(ledger: Callable[[], Ledger], about: str) -> Kinds:

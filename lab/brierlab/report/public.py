@@ -4,121 +4,144 @@ Templates get their rows from here and nowhere else, so this is the one place th
 on sale. A market on sale is left out whole: even a bet on it would tell part of the forecast.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from brierlab.journal.paper import OfMarket, PaperForecast, Settle
+from brierlab.journal.paper import OfMarket, PaperForecast, RecordedRollout, Settle, market_key
 from brierlab.journal.real import Refusal
+from brierlab.record.book import LatestView, PaperBook
+from brierlab.record.real_book import RealBook, real_record
 from brierlab.record.sharing import Sale
-from brierlab.report.board import KEPT, Memo, Record
+from brierlab.workspace import Workspace
 
-SHOWN_MEMOS, SHOWN_DEBATES = 20, 20
+SHOWN_MEMOS, SHOWN_DEBATES, SHOWN_SOURCES = 20, 20, 10
+LISTED_ROWS, READ_TURNS = 100, 400
 _CSV = [
     "settled_at", "decided_at", "genome", "role", "venue", "market_id", "category", "question",
     "side", "probability", "price", "ask", "stake_usd", "fee_usd", "research_usd", "status",
     "payout", "net_usd",
 ]  # fmt: skip
-Row = TypeVar("Row", bound=OfMarket)
+
+Row = TypeVar("Row", bound=OfMarket | LatestView)
+
+
+@dataclass(frozen=True)
+class Memo:
+    """The champion's forecast, the answers that it bought, and their (title, URL) sources."""
+
+    forecast: PaperForecast
+    opinions: list[RecordedRollout]
+    sources: list[tuple[str, str]]
+    payout: float | None
 
 
 @dataclass(frozen=True)
 class Public:
-    record: Record
+    """Every list has its latest or largest first."""
+
+    workspace: Workspace
+    book: PaperBook
     sale: Sale
-
-    @cached_property
-    def offers(self) -> dict[str, Memo]:
-        """What is on sale, by market."""
-        memos = self.record.board.memos.items()
-        return {key: memo for key, memo in memos if memo.has_view and self._on_sale(key)}
-
-    def catalogue(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "market": key,
-                "question": memo.forecast.question,
-                "category": memo.forecast.category,
-                "decided_at": memo.forecast.decided_at,
-                "has_memo": any(opinion.memo for opinion in memo.opinions),
-                "price_usd": self.sale.price_usd(memo.forecast.category),
-            }
-            for key, memo in reversed(self.offers.items())
-        ]
 
     def is_free(self, key: str) -> bool:
         """Markets of one event are argued together, so one that is on sale withholds the rest."""
         if not self.sale.enabled:
             return True
         # Research is journalled before its forecast, when the market's category is still unknown.
-        market = self.record.board.markets.get(key)
+        market = self.book.market(key)
         return market is not None and market.event not in self._events_on_sale
 
-    def open_bets(self) -> list[dict[str, Any]]:
-        board, rows = self.record.board, []
-        for bet in self._free(board.bets.open.values()):
-            mid = board.paper.markets[bet.key].mark
-            mark = mid if bet.side == "yes" else 1.0 - mid
-            gain = bet.shares * mark - bet.stake_usd - bet.fee_usd
-            rows.append({**vars(bet), "mark": mark, "unrealised_usd": gain})
-        return sorted(rows, key=lambda row: row["role"] != "champion")
+    def offer(self, key: str) -> Memo | None:
+        return next((self._memo(view.line) for view in self._offers() if view.key == key), None)
 
-    @cached_property
-    def settled_bets(self) -> list[Settle]:
-        return self._free(self.record.board.bets.settled.values())
+    def catalogue(self) -> list[dict[str, Any]]:
+        shown = ("question", "category", "decided_at", "has_memo")
+        return [
+            {
+                "market": view.key,
+                **{name: getattr(view, name) for name in shown},
+                "price_usd": self.sale.price_usd(view.category),
+            }
+            for view in self._offers()
+        ]
+
+    def open_bets(self) -> list[dict[str, Any]]:
+        bets = [bet for own in self.book.state.accounts.values() for bet in own.open.values()]
+        bets.sort(key=lambda bet: (bet.role == "champion", bet.decided_at))
+        return [self.book.position(bet) for bet in self._free(reversed(bets))]
+
+    def settled_bets(self) -> tuple[list[Settle], int]:
+        """The latest few, and how many there are."""
+        settles = self._free(self.book.settles())
+        latest = list(islice(settles, LISTED_ROWS))
+        if self.sale.enabled:
+            return latest, len(latest) + sum(1 for _ in settles)
+        return latest, sum(account.settled for account in self.book.state.accounts.values())
 
     def bets_table(self) -> pd.DataFrame:
-        return pd.DataFrame(map(vars, self.settled_bets), columns=_CSV)
+        rows = ([getattr(bet, name) for name in _CSV] for bet in self._free(self.book.settles()))
+        return pd.DataFrame(rows, columns=_CSV)
 
     def losses(self) -> list[Settle]:
-        lost = (bet for bet in self.settled_bets if bet.role == "champion" and bet.net_usd < 0)
-        return sorted(lost, key=lambda bet: bet.net_usd)[:SHOWN_MEMOS]
+        return list(islice(self._free(self.book.largest_losses()), SHOWN_MEMOS))
 
     def real_orders(self) -> list[dict[str, Any]]:
-        spends = [spend for spend in self.record.real.orders() if self.is_free(spend.intent.key)]
-        return [spend.beside_paper() for spend in reversed(spends[-KEPT:])]
+        spends = [spend for spend in self._real.orders() if self.is_free(spend.intent.key)]
+        return [spend.beside_paper() for spend in reversed(spends[-LISTED_ROWS:])]
 
     def refusals(self) -> list[Refusal]:
-        return self._free(self.record.real.recent_refusals)
+        return list(self._free(reversed(self._real.recent_refusals)))
 
     def blocked(self) -> list[PaperForecast]:
-        return self._free(self.record.board.blocked)
+        return list(self._free(self.book.blocked(LISTED_ROWS)))
 
     def memos(self) -> list[Memo]:
-        latest = reversed(self.record.board.memos.values())
-        return self._free_memos(memo for memo in latest if memo.has_view)
+        views = islice(self._free(self.book.latest_views()), SHOWN_MEMOS)
+        return [self._memo(view.line) for view in views]
 
-    def mistakes(self) -> list[Memo]:
-        return self._free_memos(self.record.board.mistakes)
+    def mistakes(self, lines: Iterable[int]) -> list[Memo]:
+        memos = (memo for memo in map(self._memo, lines) if self.is_free(memo.forecast.key))
+        return list(islice(memos, SHOWN_MEMOS))
 
     def debates(self) -> list[dict[str, Any]]:
-        """Research turns by market, the most recently active first."""
-        board = self.record.board
+        """Research turns by market."""
         threads: dict[str, list[dict[str, Any]]] = {}
-        for turn in reversed(board.turns):
-            if self.is_free(turn["key"]):
-                threads.setdefault(turn["key"], []).insert(0, turn)
+        for entry in self.book.entries("research", most=READ_TURNS):
+            if self.is_free(key := market_key(entry.data["venue"], entry.data["market_id"])):
+                threads.setdefault(key, []).insert(0, {**entry.data, "at": entry.at})
         return [
-            {"title": board.memos[key].forecast.question if key in board.memos else "",
-             "market": key, "turns": turns}
-            for key, turns in list(threads.items())[:SHOWN_DEBATES]
-        ]  # fmt: skip
-
-    def _on_sale(self, key: str) -> bool:
-        market = self.record.board.markets[key]
-        return market.resolved_at is None and self.sale.price_usd(market.category) is not None
+            {
+                "title": (own := self.book.market(key)) and own.question,
+                "market": key,
+                "turns": turns,
+            }
+            for key, turns in islice(threads.items(), SHOWN_DEBATES)
+        ]
 
     @cached_property
-    def _events_on_sale(self) -> set[str]:
-        markets = self.record.board.markets
-        return {market.event for key, market in markets.items() if self._on_sale(key)}
+    def _real(self) -> RealBook:
+        return real_record(workspace=self.workspace).book
 
-    def _free(self, rows: Iterable[Row]) -> list[Row]:
-        """Newest first."""
-        return [row for row in rows if self.is_free(row.key)][::-1]
+    @cached_property
+    def _events_on_sale(self) -> set[int]:
+        pending = self.book.pending_events()
+        return {event for category, event in pending if self.sale.price_usd(category)}
 
-    def _free_memos(self, memos: Iterable[Memo]) -> list[Memo]:
-        return [memo for memo in memos if self.is_free(memo.forecast.key)][:SHOWN_MEMOS]
+    def _offers(self) -> Iterator[LatestView]:
+        views = self.book.latest_views() if self.sale.enabled else ()
+        return (view for view in views if view.pending and self.sale.price_usd(view.category))
+
+    def _free(self, rows: Iterable[Row]) -> Iterator[Row]:
+        return (row for row in rows if self.is_free(row.key))
+
+    def _memo(self, line: int) -> Memo:
+        recorded, forecast, _, _ = self.book.decision(line)
+        sources = [(item.title, item.url) for item in recorded.snapshot.evidence[:SHOWN_SOURCES]]
+        market = self.book.market(forecast.key)
+        payout = market.resolution.payout if market else None
+        return Memo(forecast, recorded.answers(forecast.bought), sources, payout)

@@ -3,25 +3,26 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
-from datetime import datetime
-from itertools import chain
-from typing import ClassVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, groupby
+from operator import attrgetter
 
-from brierlab.core.checkpoint import decode, derive
 from brierlab.core.display import counted, usd
-from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.journal.paper import (
     PaperBet,
     PaperForecast,
     RecordedSnapshot,
     Settle,
-    market_key,
     split_key,
 )
-from brierlab.report.board import Record, read_record
+from brierlab.record.book import PaperBook, open_book
+from brierlab.record.lineup import lineup
+from brierlab.record.real_book import real_record
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
+from brierlab_strategy.records import Snapshot
 from brierlab_strategy.schema import did_you_mean
 
 MARKETS, BETS, SOURCES, LISTED_POSITIONS, MEMO_CHARACTERS = 3, 3, 3, 15, 600
@@ -40,51 +41,20 @@ there these they think this to trade us was we went were what when where which w
 won would yes you your"""
 
 
-@dataclass
-class Known:
-    """Where to start reading for the latest decision, and for those that led to a bet."""
-
-    question: str
-    latest: Cursor
-    with_bets: list[Cursor] = field(default_factory=list)
-
-
-@dataclass
-class Index:
-    """Markets, the most recently forecast last. Memos are long, so they stay in the journal."""
-
-    VERSION: ClassVar[int] = 1
-    KINDS: ClassVar[tuple[str, ...]] = ("snapshot", "bet", "tick")
-
-    cursor: Cursor = START
-    previous: Cursor = START
-    markets: dict[str, Known] = field(default_factory=dict)
-
-    def apply(self, entry: JournalEntry) -> None:
-        if entry.kind == "snapshot":
-            seen = entry.data["snapshot"]
-            key = market_key(seen["venue"], seen["market_id"])
-            bets = self.markets.pop(key).with_bets if key in self.markets else []
-            self.markets[key] = Known(seen["question"], self.previous, bets)
-        elif entry.kind == "bet":
-            known = self.markets[market_key(entry.data["venue"], entry.data["market_id"])]
-            known.with_bets = list(dict.fromkeys([*known.with_bets, known.latest]))[-BETS:]
-        self.previous = entry.cursor
-
-
 @dataclass(frozen=True)
 class Recall:
-    record: Record
-    markets: dict[str, Known]
+    workspace: Workspace
+    book: PaperBook
 
     def key_of(self, market: str) -> str:
         """The key of a market given as VENUE:ID, or by an id that only one venue has."""
-        keys = [key for key in self.markets if market in (key, split_key(key)[1])]
+        keys = [key for key in self._keys() if market in (key, split_key(key)[1])]
         if len(keys) != 1:
             found = counted(len(keys), "market") if keys else "no market"
+            hint = did_you_mean(market, self.book.keys_in_play())
             raise InputError(
-                f"The journal has {found} named {market!r}."
-                f"{did_you_mean(market, self.markets)} Name one that was forecast, as VENUE:ID."
+                f"The journal has {found} named {market!r}.{hint} "
+                "Name one that was forecast, as VENUE:ID."
             )
         return keys[0]
 
@@ -93,33 +63,40 @@ class Recall:
         tokens = {token.strip("?.,;:!'\"()") for token in question.split()}
         # A short number is more likely a year or a price than an id.
         ids = {token for token in tokens if len(token) > 4}
-        if named := [key for key in self.markets if key in tokens or split_key(key)[1] in ids]:
+        if named := [key for key in self._keys() if key in tokens or split_key(key)[1] in ids]:
             return named[:MARKETS]
-        asked = words(question) - words(_ASKING)
-        shared = {key: asked & words(known.question) for key, known in self.markets.items()}
+        asked, shared, recency, markets = words(question) - words(_ASKING), {}, {}, 0
+        for key, text, latest in self.book.questions():
+            markets += 1
+            if found := asked & words(text):
+                shared[key], recency[key] = found, latest
         uses = Counter(chain.from_iterable(shared.values()))
         scores = {
-            key: math.fsum(math.log1p(len(shared) / uses[word]) for word in found)
-            for key, found in reversed(shared.items())
-            if found
+            key: math.fsum(math.log1p(markets / uses[word]) for word in found)
+            for key, found in shared.items()
         }
-        best, held = max(scores.values(), default=0.0), self.record.board.paper.held()
+        best, held = max(scores.values(), default=0.0), self.book.state.held()
         close = [key for key, score in scores.items() if score >= 0.8 * best]
-        return sorted(close, key=lambda key: (-scores[key], key not in held))[:MARKETS]
+        return sorted(close, key=lambda k: (-scores[k], k not in held, -recency[k]))[:MARKETS]
 
     def facts(self, key: str, private: bool) -> list[str]:
         """Only ``private`` facts have challengers, notes and real orders."""
-        known, board = self.markets[key], self.record.board
-        lines = [f"{known.question} ({key})".strip()]
-        for start in dict.fromkeys([*known.with_bets, known.latest]):
-            lines += self._decision(key, start, private)
-        if (market := board.markets.get(key)) and market.resolved_at:
-            paid = "void" if market.payout is None else f"with YES paying {usd(market.payout)}"
-            lines.append(f"It resolved {paid} on {market.resolved_at:%F}.")
-        elif tracked := board.paper.markets.get(key):
-            lines.append(f"It has not resolved; the last price seen was {tracked.mark:.1%}.")
+        if (market := self.book.market(key)) is None:
+            return ["I have made no forecast on this market."]
+        lines, outcome = [f"{market.question} ({key})".strip()], market.resolution
+        for recorded, made in groupby(self.book.decisions_on(key, BETS), attrgetter("snapshot")):
+            for own in made:
+                if private or own.forecast.role == "champion":
+                    lines += _forecast(own.forecast, recorded)
+                    lines += [_bet(own.bet, own.settle)] if own.bet else []
+            lines += _what_it_saw(recorded.snapshot) if private else []
+        if outcome.resolved_at:
+            paid = "void" if outcome.payout is None else f"with YES paying {usd(outcome.payout)}"
+            lines.append(f"It resolved {paid} on {outcome.resolved_at:%F}.")
+        elif market.in_play:
+            lines.append(f"It has not resolved; the last price seen was {market.mark:.1%}.")
         if private:
-            real = self.record.real
+            real = real_record(workspace=self.workspace).book
             lines += (
                 f"Real order on {spend.at:%F}: {spend.status}, costing {usd(spend.cost_usd)}."
                 for spend in real.orders()
@@ -131,14 +108,15 @@ class Recall:
 
     def overview(self) -> list[str]:
         """The champions' paper record. It is for the operator only."""
-        champion, bets = self.record.lab.lineup.champion, self.record.board.bets
-        held = [bet for bet in bets.open.values() if bet.role == "champion"]
-        done = [bet for bet in bets.settled.values() if bet.role == "champion"]
+        champion, accounts = lineup(self.workspace).champion, self.book.state.accounts.values()
+        held = [bet for own in accounts for bet in own.open.values() if bet.role == "champion"]
+        held.sort(key=attrgetter("decided_at"))
+        nets = [bet.net_usd for bet in self.book.settles() if bet.role == "champion"]
         lines = [
             f"The champion is {champion.name}." if champion else "Nothing is promoted.",
-            f"{counted(len(self.markets), 'market')} forecast so far. "
-            f"{counted(len(done), 'paper bet')} settled, for a net of "
-            f"{usd(sum(bet.net_usd for bet in done), True)}; {len(held):,} open.",
+            f"{counted(sum(1 for _ in self._keys()), 'market')} forecast so far. "
+            f"{counted(len(nets), 'paper bet')} settled, for a net of {usd(sum(nets), True)}; "
+            f"{len(held):,} open.",
         ]
         return lines + [
             f"Open: {usd(bet.stake_usd)} on {bet.label} at {bet.ask:.1%} in {bet.question} "
@@ -146,52 +124,28 @@ class Recall:
             for bet in reversed(held[-LISTED_POSITIONS:])
         ]
 
-    def _decision(self, key: str, start: Cursor, private: bool) -> list[str]:
-        """A tick writes its snapshots, then each genome's forecasts and bets, at one time."""
-        entries = self.record.workspace.journal("live").read(("snapshot", "forecast", "bet"), start)
-        first = next(entries)
-        seen, lines = decode(RecordedSnapshot, first.data), []
-        for entry in entries:
-            if entry.at != first.at:
-                break
-            data = entry.data
-            if entry.kind == "snapshot" or market_key(data["venue"], data["market_id"]) != key:
-                continue
-            if datetime.fromisoformat(data["decided_at"]) != seen.snapshot.decided_at:
-                break
-            if entry.kind == "forecast" and (private or data["role"] == "champion"):
-                lines += _forecast(decode(PaperForecast, data), seen)
-            elif private or data["role"] == "champion":
-                bet = decode(PaperBet, data)
-                lines.append(_bet(bet, self.record.board.bets.settled.get(bet.id)))
-        if private:
-            read = [item for item in seen.snapshot.evidence if "comment" not in item.source]
-            lines += (f"  It had read: {item.title} {item.url}".rstrip() for item in read[:SOURCES])
-            lines += (f"  In front of it: {note}" for note in seen.snapshot.notes)
-        return lines
+    def _keys(self) -> Iterator[str]:
+        return (key for key, _, _ in self.book.questions())
 
 
-def recall(workspace: Workspace) -> Recall:
-    markets = derive(workspace.journal("live"), Index).markets
-    record = read_record(workspace)
-    record.refresh()
-    return Recall(record, markets)
+@contextmanager
+def recall(workspace: Workspace) -> Iterator[Recall]:
+    with open_book(workspace) as book:
+        yield Recall(workspace, book)
 
 
 def words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
 
-def _forecast(own: PaperForecast, seen: RecordedSnapshot) -> list[str]:
+def _forecast(own: PaperForecast, recorded: RecordedSnapshot) -> list[str]:
     lines = [
         f"On {own.decided_at:%F %H:%M} UTC the {own.role} ({own.genome}) gave "
-        f"{seen.snapshot.labels[0]} {own.probability:.1%} against a price of {own.price:.1%}, "
+        f"{recorded.snapshot.labels[0]} {own.probability:.1%} against a price of {own.price:.1%}, "
         f"for {usd(own.research_usd)} of research."
     ]
     if own.role == "champion":
-        # Where two genomes' recipes share a name, the champion's was asked first.
-        answers = {answer.forecaster: answer for answer in reversed(seen.rollouts)}
-        for answer in (answers[name] for name in own.bought if name in answers):
+        for answer in recorded.answers(own.bought):
             said = "failed" if answer.probability is None else f"said {answer.probability:.1%}"
             memo = " ".join(answer.memo.split())[:MEMO_CHARACTERS]
             lines.append(f"  {answer.forecaster} {said}{': ' + memo if memo else '.'}")
@@ -199,6 +153,12 @@ def _forecast(own: PaperForecast, seen: RecordedSnapshot) -> list[str]:
         why = _SKIPPED.get(own.skipped, f"the limit {own.skipped} left no room")
         lines.append(f"  It did not bet: {why}.")
     return lines
+
+
+def _what_it_saw(snapshot: Snapshot) -> list[str]:
+    read = [item for item in snapshot.evidence if not item.is_comment][:SOURCES]
+    lines = [f"  It had read: {item.title} {item.url}".rstrip() for item in read]
+    return lines + [f"  In front of it: {note}" for note in snapshot.notes]
 
 
 def _bet(bet: PaperBet, settle: Settle | None) -> str:

@@ -3,6 +3,7 @@
 import functools
 from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 
 from brierlab.packs.pack import Pack, load_pack
@@ -10,9 +11,11 @@ from brierlab.prepare import GenomeOnPack, find_replies
 from brierlab.replay.engine import Ledger
 from brierlab.replay.frame import split_frame
 from brierlab.report import charts
-from brierlab.report.plots import Kinds, accuracy, kinds, ledger_kinds
+from brierlab.report.plots import Kinds, kinds, ledger_kinds
 from brierlab.report.story import luck_nets
 from brierlab.report.style import Chart
+from brierlab.stats.accuracy import brier_delta
+from brierlab.stats.intervals import event_mean
 from brierlab.workflows.run import Run
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.rule import ANSWERED
@@ -61,12 +64,12 @@ def _forecasters(run: Run) -> pd.DataFrame:
     pack, inputs, rows = _pack(run), run.inputs, []
     replies = find_replies(run.workspace, pack, inputs.forecasters, inputs.recipes)
     frame = split_frame(pack, "held-out", replies)
-    markets = pd.DataFrame({"price": frame.price, "payout": frame.payout, "event": frame.event})
     for name, own in zip(frame.forecasters, frame.replies.T, strict=True):
-        answered = (own["state"] == ANSWERED) & frame.binary
-        if answered.any():
-            score = accuracy(markets.assign(probability=own["probability"])[answered])
-            rows.append({"name": f"{name} ({score['snapshots']:,})", **score})
+        answers = np.where(own["state"] == ANSWERED, own["probability"], np.nan)
+        deltas = brier_delta(answers, frame.price, frame.payout)
+        if answered := np.count_nonzero(~np.isnan(deltas)):
+            delta = event_mean(deltas, frame.event)
+            rows.append((f"{name} ({answered:,})", delta.mean, *delta.interval()))
     columns = ["name", "brier_delta", "brier_delta_low", "brier_delta_high"]
     return pd.DataFrame(rows, columns=columns).sort_values("brier_delta")
 

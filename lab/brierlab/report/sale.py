@@ -14,8 +14,8 @@ from x402.mechanisms.evm.exact import ExactEvmServerScheme
 from x402.server import x402ResourceServer
 
 from brierlab.record.sharing import Sale
-from brierlab.report.board import Memo
 from brierlab.report.pages import render
+from brierlab.report.public import Memo
 from brierlab.report.site import Site
 from brierlab_strategy.errors import InputError
 
@@ -41,7 +41,7 @@ def add_sale(app: FastAPI, site: Site, sale: Sale) -> None:
 
     def offer(market: str) -> tuple[Memo, float] | None:
         with site.public() as public:
-            memo = public.offers.get(market)
+            memo = public.offer(market)
             price = memo and public.sale.price_usd(memo.forecast.category)
             return (memo, price) if memo and price else None
 
@@ -90,6 +90,9 @@ def _goods(memo: Memo) -> dict[str, Any]:
     names = ("venue", "market_id", "question", "category", "decided_at", "genome", "price")
     return {
         **{name: getattr(memo.forecast, name) for name in (*names, "probability")},
-        "memos": [opinion._asdict() for opinion in memo.opinions],
+        "memos": [
+            {"forecaster": own.forecaster, "probability": own.probability, "memo": own.memo}
+            for own in memo.opinions
+        ],
         "sources": [{"title": title, "url": url} for title, url in memo.sources],
     }

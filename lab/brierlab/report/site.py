@@ -4,20 +4,23 @@ import contextlib
 import os
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from brierlab.core.csv_out import write_csv
 from brierlab.core.display import Message, counted
 from brierlab.core.files import write_text
 from brierlab.gates.halt import is_halted
+from brierlab.gates.real_money import gate_status
+from brierlab.record.book import PaperBook
+from brierlab.record.lineup import Lineup, lineup
 from brierlab.record.sharing import serve_settings
-from brierlab.report.board import KEPT, Record, read_record
-from brierlab.report.pages import headline, pictures, render, run_page
-from brierlab.report.public import Public
-from brierlab.report.standings import Standings, standings
+from brierlab.report.pages import headline, render, run_page
+from brierlab.report.public import LISTED_ROWS, Public
+from brierlab.report.standings import Standings
 from brierlab.workflows.run import Run, load_run
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
@@ -36,116 +39,104 @@ NAV = {
 BETS = "bets.csv"
 LISTED_RUNS = 10
 _OURS = '<meta name="generator" content="brierlab'
-T = TypeVar("T")
 
 
 class Site:
-    """Keeps the folded record between requests. ``served`` pages may stream; published ones not."""
+    """``served`` pages may stream; published ones not."""
 
     def __init__(self, workspace: Workspace, served: bool) -> None:
         self.workspace, self.served = workspace, served
-        self._record: Record | None = None
-        self._scored: dict[object, Any] = {}
+        self._book = PaperBook(workspace.journal("live"))
+        self._scored: dict[tuple[str, datetime | None], Standings] = {}
         self._turn = threading.Lock()
 
     @contextlib.contextmanager
     def public(self) -> Iterator[Public]:
         """The record as of now, under the sale settings as of now."""
         sale = serve_settings(self.workspace).sale
-        with self._turn:
-            if self._record is None:
-                self._scored.clear()
-            # Dropped if the refresh fails, since it may have stopped halfway through an entry.
-            record, self._record = self._record or read_record(self.workspace), None
-            before = record.board.outcomes
-            record.refresh()
-            self._record = record
-            if record.board.outcomes != before:
-                self._scored.clear()
-            yield Public(record, sale)
+        with self._turn, self._book.current() as book:
+            yield Public(self.workspace, book, sale)
 
     def names(self) -> list[str]:
-        with self.public() as public:
-            return [*NAV, BETS, *_runs(public.record)]
+        return [*NAV, BETS, *_runs(self.workspace)]
 
     def page(self, name: str) -> str | None:
+        frame = {"nav": NAV, "page": name, "served": self.served, "now": datetime.now(UTC)}
+        if name not in (*NAV, BETS):
+            run = _runs(self.workspace).get(name)
+            return run_page(run, detail=False, **frame) if run else None
         with self.public() as public:
-            record = public.record
-            frame = {"nav": NAV, "page": name, "served": self.served, "now": datetime.now(UTC)}
             if name == BETS:
                 with tempfile.TemporaryDirectory() as folder:
                     return write_csv(public.bets_table(), Path(folder, BETS)).read_text("utf-8")
-            if name not in NAV:
-                run = _runs(record).get(name)
-                return run_page(run, detail=False, **frame) if run else None
+            running = lineup(self.workspace)
             return render(
                 name,
                 public=public,
-                kept=KEPT,
+                kept=LISTED_ROWS,
                 halted=is_halted(self.workspace),
-                names={MARKET.id: "market", **record.lab.lineup.labels()},
+                names={MARKET.id: "market", **running.labels()},
                 **frame,
-                **self._context(name, record),
+                **self._context(name, running),
             )
 
     def debates(self) -> str:
         with self.public() as public:
             return render("debates.html", public=public)
 
-    def _context(self, name: str, record: Record) -> dict[str, Any]:
-        lineup, paper = record.lab.lineup, record.board.paper
+    def _context(self, name: str, running: Lineup) -> dict[str, Any]:
+        workspace = self.workspace
         if name == "index.html":
+            changes = workspace.journal().read(("promotion", "rollback"))
+            lineage = [{**entry.data, "kind": entry.kind, "at": entry.at} for entry in changes]
             return {
-                "champion": lineup.champion and lineup.champion.named(),
-                "lineage": record.lab.lineage[::-1][:KEPT],
-                "arena": self._arena(record),
-                "paper": {"ticks": paper.ticks, "missed": paper.missed_ticks,
-                          "outages": paper.outages, "last": paper.last_tick},
-                "runs": [(page, run, headline(run)) for page, run in _runs(record).items()],
-                "figures": self._figures(record, Standings.equity),
-            }  # fmt: skip
+                "champion": running.champion and running.champion.named(),
+                "lineage": lineage[::-1][:LISTED_ROWS],
+                "arena": self._arena(running),
+                "paper": self._book.state,
+                "runs": [(page, run, headline(run)) for page, run in _runs(workspace).items()],
+                "figures": self._standings(running).equity,
+            }
         if name == "calibration.html":
-            return {"figures": self._figures(record, Standings.calibration)}
+            return {"figures": self._standings(running).calibration}
         if name == "gate.html":
-            return {"standings": record.board.gate.standings()}
-        return {"patterns": record.board.patterns}
+            return {"standings": gate_status(workspace=workspace).standings}
+        if name == "mistakes.html":
+            retro = next(self._book.entries("retro", most=1), None)
+            worst = self._standings(running).worst_lines
+            return {"patterns": retro.data["patterns"] if retro else [], "worst": worst}
+        return {}
 
-    def _arena(self, record: Record) -> list[dict[str, Any]]:
-        lineup, accounts = record.lab.lineup, record.board.paper.accounts
-        roles = {lineup.champion.id: "champion"} if lineup.champion else {}
-        for role, ids in (("challenger", lineup.challengers), ("retired", accounts)):
+    def _arena(self, running: Lineup) -> list[dict[str, Any]]:
+        accounts = self._book.state.accounts
+        roles = {running.champion.id: "champion"} if running.champion else {}
+        for role, ids in (("challenger", running.challengers), ("retired", accounts)):
             roles |= {id_: role for id_ in ids if id_ not in roles and id_ != MARKET.id}
         return [
             {
                 "id": id_,
                 "role": role,
                 "settled": accounts[id_].settled if id_ in accounts else 0,
-                **self._once(("totals", id_), record, lambda table: table.totals(id_)),  # noqa: B023
+                **self._standings(running).totals(id_),
             }
             for id_, role in roles.items()
         ]
 
-    def _figures(self, record: Record, draw: Callable[..., Any]) -> list[dict[str, str]]:
-        if (own := record.lab.lineup.champion) is None:
-            return []
-        key = (draw, own.id, own.name)
-        return self._once(key, record, lambda table: pictures(draw(table, own.id, own.name)))
-
-    def _once(self, key: object, record: Record, make: Callable[[Standings], T]) -> T:
-        """Scores and figures are kept until another market resolves."""
-        if Standings not in self._scored:
-            self._scored[Standings] = standings(record.board)
+    def _standings(self, running: Lineup) -> Standings:
+        """Kept, with their figures, until a market resolves or the champion changes."""
+        key = self._book.state.last_outcome, running.champion.at if running.champion else None
         if key not in self._scored:
-            self._scored[key] = make(self._scored[Standings])
-        made: T = self._scored[key]
-        return made
+            self._scored = {key: Standings(self._book, running.champion)}
+        return self._scored[key]
 
 
-def _runs(record: Record) -> dict[str, Run]:
+def _runs(workspace: Workspace) -> dict[str, Run]:
+    """The latest runs, by the names of their pages."""
+    ids = [entry.data["run"] for entry in workspace.journal().read({"run"})]
     runs = {}
-    for id_ in reversed(record.lab.runs[-LISTED_RUNS:]):
+    for id_ in islice(dict.fromkeys(reversed(ids)), LISTED_RUNS):
         with contextlib.suppress(InputError):  # its manifest has been deleted
-            runs[f"run-{id_}.html"] = load_run(id_, workspace=record.workspace)
+            runs[f"run-{id_}.html"] = load_run(id_, workspace=workspace)
     return runs
 
 

@@ -1,73 +1,65 @@
-"""Each live genome's accuracy and money on the markets that have resolved."""
+"""Each live genome's accuracy and money on the markets that have resolved, for the pages."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from functools import cached_property
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from brierlab.core.clock import EPOCH
 from brierlab.core.display import counted
+from brierlab.journal.promotion import Promotion
+from brierlab.packs.store import microseconds
+from brierlab.record.book import PaperBook
+from brierlab.record.lessons import worst_forecasts
+from brierlab.record.table import Calibration, GroupMeans, forecast_rows
 from brierlab.report import charts
-from brierlab.report.board import Board
-from brierlab.report.plots import accuracy
-from brierlab.report.style import Chart
-from brierlab.stats.accuracy import calibration
+from brierlab.report.pages import pictures
 from brierlab.stats.equity import running_net
 
+WORST_KEPT = 100
 
-@dataclass(frozen=True)
+
 class Standings:
-    """``calls`` are the scored forecasts, and ``flows`` every settled cost and payment."""
+    """One pass over the book. The figures are of the genome ``champion``."""
 
-    calls: pd.DataFrame
-    flows: pd.DataFrame
+    def __init__(self, book: PaperBook, champion: Promotion | None) -> None:
+        self._name = champion.name if champion else ""
+        self._genomes = GroupMeans(["genome"], summed=["net_usd"])
+        self._categories = GroupMeans(["category"])
+        self._curves = {column: Calibration([], column) for column in ("probability", "price")}
+        flows, worst = [], []
+        for rows in forecast_rows(book, settled_after=EPOCH):
+            self._genomes.add(rows)
+            worst.append(worst_forecasts(rows[rows["is_latest"]]).head(WORST_KEPT))
+            own = rows[rows["genome"] == (champion and champion.id)]
+            flows.append(own.groupby("resolved_at")["net_usd"].sum())
+            self._categories.add(own.dropna(subset="brier_delta"))
+            for curve in self._curves.values():
+                curve.add(own)
+        self._flows = pd.concat(flows)
+        self.worst_lines = worst_forecasts(pd.concat(worst))["line"].head(WORST_KEPT).tolist()
 
-    def totals(self, genome: str) -> dict[str, float]:
-        net = self.flows.loc[self.flows["genome"] == genome, "usd"].sum()
-        return {"net_usd": float(net), **accuracy(self.calls[self.calls["genome"] == genome])}
+    def totals(self, genome: str) -> dict[Any, Any]:
+        row = self._genomes.table().set_index("genome").reindex([genome])
+        return row.fillna({"scored": 0, "net_usd": 0.0}).to_dict("records")[0]
 
-    def equity(self, genome: str, name: str) -> list[Chart]:
-        own = self.flows[self.flows["genome"] == genome]
-        about = f"{name} on paper, on markets that have resolved."
-        return [charts.equity(running_net(own["at"], own["usd"]), about)] if len(own) else []
-
-    def calibration(self, genome: str, name: str) -> list[Chart]:
-        own = self.calls[self.calls["genome"] == genome]
-        if own.empty:
+    @cached_property
+    def equity(self) -> list[dict[str, str]]:
+        if self._flows.empty:
             return []
-        about = f"{name}, {counted(len(own), 'live forecast')}."
+        total = running_net(microseconds(self._flows.index.to_series()), self._flows)
+        about = f"{self._name} on paper, on markets that have resolved."
+        return pictures([charts.equity(total, about)])
+
+    @cached_property
+    def calibration(self) -> list[dict[str, str]]:
+        table = self._categories.table().rename(columns={"scored": "snapshots"})
+        if table.empty:
+            return []
+        about = f"{self._name}, {counted(table['snapshots'].sum(), 'live forecast')}."
+        names = {"forecasts": "snapshots", "happened": "outcome"}
         curves = {
-            label: calibration(own[column].to_numpy(), own["payout"].to_numpy())
+            label: self._curves[column].table().rename(columns={column: "forecast", **names})
             for label, column in (("the champion", "probability"), ("the price", "price"))
         }
-        table = pd.DataFrame(
-            {"category": category, **accuracy(rows)} for category, rows in own.groupby("category")
-        )
-        return [charts.reliability(curves, about), charts.categories(table, about)]
-
-
-def standings(board: Board) -> Standings:
-    rows = [
-        (genome, probability, price, -cost, m.category, m.event, m.payout, _micros(at), made < at)
-        for m in board.markets.values()
-        if (at := m.resolved_at)
-        for genome, made, probability, price, cost in m.calls
-    ]
-    names = ["genome", "probability", "price", "usd", "category", "event", "payout", "at", "early"]
-    calls = pd.DataFrame(rows, columns=names)
-    flows = [
-        (bet.genome, bet.paid_usd - bet.stake_usd - bet.fee_usd, _micros(at))
-        for bet in board.bets.settled.values()
-        if (at := board.markets[bet.key].resolved_at)
-    ]
-    traded = pd.DataFrame(flows, columns=["genome", "usd", "at"])
-    # As in `live score`: a forecast made after its market had resolved was no forecast.
-    scored = calls[calls["payout"].isin([0, 1]) & calls["early"].astype(bool)]
-    return Standings(
-        scored.astype({"payout": float}),
-        pd.concat([traded, calls[traded.columns]]).astype({"usd": float, "at": np.int64}),
-    )
-
-
-def _micros(moment: datetime) -> int:
-    return int(moment.timestamp() * 1e6)
+        return pictures([charts.reliability(curves, about), charts.categories(table, about)])

@@ -67,7 +67,7 @@ def evidence_brief(evidence: Sequence[Evidence], comments: bool) -> str:
             "text": item.text[:MAX_EVIDENCE_CHARS],
         }
         for number, item in enumerate(evidence, 1)
-        if comments or "comment" not in item.source
+        if comments or not item.is_comment
     ]
     return section("evidence", [{k: v for k, v in item.items() if v} for item in items])
 

@@ -47,7 +47,7 @@ class Inquiry:
         if query is None:
             self.evidence += self.snapshot.evidence
         # Anything fetched after the event would unseal the evidence that was frozen before it.
-        if not self.live and any("comment" not in e.source for e in self.snapshot.evidence):
+        if not self.live and any(not e.is_comment for e in self.snapshot.evidence):
             return
         for source in self.recipe.sources:
             try:

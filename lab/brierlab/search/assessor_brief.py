@@ -11,6 +11,7 @@ import numpy as np
 
 from brierlab.core.log import JournalEntry
 from brierlab.packs.replies import mean_cost
+from brierlab.record.lessons import lessons_for
 from brierlab.replay.engine import Ledger, replay
 from brierlab.replay.scorecard import OVERALL, by_category, scorecard
 from brierlab.research.briefs import section
@@ -22,7 +23,6 @@ from brierlab.search.config import AssessorConfig
 from brierlab.search.figures import describe
 from brierlab.search.inputs import opt_until
 from brierlab.search.tune import Search
-from brierlab.workflows.retro import lessons_for
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.rule import ANSWERED
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from brierlab.core.display import Result, counted
+from brierlab.core.display import Result, counted, interval_text
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import find_replies
 from brierlab.replay.frame import split_frame
@@ -54,8 +54,8 @@ class AddedValue(Result):
             low, high = gap["brier_gap_low"], gap["brier_gap_high"]
             reading = "adds to" if high < 0 else "has not been shown to add to"
             lines.append(
-                f"{self.forecaster} {reading} {gap['beyond']}: Brier {gap['brier_gap']:+.4f} "
-                f"(95% interval {low:+.4f} to {high:+.4f}); below zero is better."
+                f"{self.forecaster} {reading} {gap['beyond']}: Brier {gap['brier_gap']:+.4f}"
+                f"{interval_text(low, high)}; below zero is better."
             )
         return [
             *lines,

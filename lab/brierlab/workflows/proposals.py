@@ -13,11 +13,13 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from brierlab.core.checkpoint import decode
+from brierlab.core.clock import EPOCH
 from brierlab.core.display import Message
 from brierlab.core.files import read_text, read_toml, write_text
-from brierlab.journal.paper import market_key
-from brierlab.record.history import forecast_history
-from brierlab.workflows.score import mean_by_event
+from brierlab.journal.paper import Tick, market_key
+from brierlab.record.book import PaperBook, open_book
+from brierlab.record.table import GroupMeans, forecast_rows
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import digest
@@ -41,15 +43,18 @@ def _proposal(why: str, file: str, table: str, **values: Any) -> ConfigProposal:
     return ConfigProposal(digest([table, values])[:6], why, file, table, values)
 
 
-def propose(workspace: Workspace, rows: pd.DataFrame, now: datetime) -> list[ConfigProposal]:
+def propose(workspace: Workspace, book: PaperBook, now: datetime) -> list[ConfigProposal]:
     """What the champion's forecast history suggests, less what the files already hold."""
     files = {name: read_toml(workspace.file(name)) for name in (DISCOVERY, CONFIG)}
-    found = [*_queries(rows), *_watches(rows, now), *_pacing(workspace, rows, now)]
+    found = [*_queries(book), *_watches(book, now), *_pacing(book, now)]
     return [p for p in found if p.values not in files[p.file].get(p.table, [])]
 
 
-def _queries(rows: pd.DataFrame) -> Iterator[ConfigProposal]:
-    table = mean_by_event(rows, ["venue", "category"], "brier_delta").reset_index()
+def _queries(book: PaperBook) -> Iterator[ConfigProposal]:
+    means = GroupMeans(["venue", "category"])
+    for rows in forecast_rows(book, champions=True, settled_after=EPOCH):
+        means.add(rows)
+    table = means.table()
     strong = table[(table["events"] >= MIN_EVENTS) & (table["brier_delta"] < -2 * table["se"])]
     for row in strong.to_dict("records"):
         venue, category = row["venue"], row["category"]
@@ -57,10 +62,12 @@ def _queries(rows: pd.DataFrame) -> Iterator[ConfigProposal]:
         yield _proposal(why, DISCOVERY, "query", venue=venue, categories=[category], priority=1)
 
 
-def _watches(rows: pd.DataFrame, now: datetime) -> Iterator[ConfigProposal]:
-    latest = rows.drop_duplicates(["venue", "market_id"], keep="last")
-    open_now = (latest["status"] == "pending") & (latest["decided_at"] > now - timedelta(days=7))
-    missed = latest[open_now & latest["skipped"].isin(_CROWDED_OUT)]
+def _watches(book: PaperBook, now: datetime) -> Iterator[ConfigProposal]:
+    week = forecast_rows(book, champions=True, decided_after=now - timedelta(days=7), words=True)
+    missed = pd.concat(
+        rows[rows["is_latest"] & (rows["status"] == "pending") & rows["skipped"].isin(_CROWDED_OUT)]
+        for rows in week
+    ).sort_values("line")
     missed = missed.assign(gap=(missed["probability"] - missed["price"]).abs())
     for row in missed.nlargest(3, "gap").to_dict("records"):
         key = market_key(row["venue"], row["market_id"])
@@ -68,14 +75,12 @@ def _watches(rows: pd.DataFrame, now: datetime) -> Iterator[ConfigProposal]:
         yield _proposal(why, DISCOVERY, "watch", market=key)
 
 
-def _pacing(workspace: Workspace, rows: pd.DataFrame, now: datetime) -> Iterator[ConfigProposal]:
-    since = now - timedelta(days=QUIET_DAYS)
-    busy = set(rows.loc[(rows["decided_at"] > since) & rows["side"].notna(), "decided_at"].dt.hour)
-    full = Counter(
-        datetime.fromisoformat(entry.data["started_at"]).hour
-        for entry in workspace.journal("live").read(["tick"])
-        if entry.at > since and entry.data["mode"] == "full"
-    )
+def _pacing(book: PaperBook, now: datetime) -> Iterator[ConfigProposal]:
+    since, busy = now - timedelta(days=QUIET_DAYS), set[int]()
+    for rows in forecast_rows(book, champions=True, decided_after=since):
+        busy.update(rows.loc[rows["stake_usd"].notna(), "decided_at"].dt.hour)
+    ticks = (decode(Tick, entry.data) for entry in book.entries("tick", since))
+    full = Counter(tick.started_at.hour for tick in ticks if tick.mode == "full")
     quiet = sorted(h for h, ticks in full.items() if ticks >= QUIET_DAYS / 2 and h not in busy)
     if quiet and busy:
         why = f"Make UTC hours {quiet} light: they brought no bet in {QUIET_DAYS} days."
@@ -87,8 +92,8 @@ def accept(
 ) -> Message:
     """Append one of the weekly reflection's proposals to its file, keeping the file's comments."""
     workspace, now = open_workspace(workspace), now or datetime.now(UTC)
-    rows = forecast_history(workspace)
-    proposals = {p.id: p for p in propose(workspace, rows[rows["role"] == "champion"], now)}
+    with open_book(workspace) as book:
+        proposals = {proposal.id: proposal for proposal in propose(workspace, book, now)}
     if proposal_id not in proposals:
         raise InputError(
             f"No open proposal {proposal_id!r}. See them with: brierlab live retro --weekly"

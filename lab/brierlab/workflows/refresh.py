@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from brierlab.core.checkpoint import decode
-from brierlab.journal.paper import RecordedSnapshot, Resolved
+from brierlab.journal.paper import RecordedSnapshot, split_key
 from brierlab.journal.promotion import recipe_version
 from brierlab.packs.build import pack_from_records
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.packs.provenance import PROVENANCES
+from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup, recorded_recipes
 from brierlab.research.lookup import cached_replies
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
@@ -24,9 +25,6 @@ from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Resolution
 from brierlab_strategy.rule import NOT_YET
-
-PENDING = Resolution("pending")
-Market = tuple[str, str]
 
 
 @dataclass
@@ -40,7 +38,7 @@ class Settles:
 
     @property
     def events(self) -> int:
-        return len({seen.snapshot.event_id for seen, _ in self.fresh})
+        return len({recorded.snapshot.event_id for recorded, _ in self.fresh})
 
 
 def refresh_pack(
@@ -59,13 +57,13 @@ def refresh_pack(
             "pending). Keep ticking, and refresh later."
         )
     records = [*settles.corrected, *settles.fresh]
-    forecasts, recipes = _forecasts(workspace, [seen for seen, _ in settles.fresh])
+    forecasts, recipes = _forecasts(workspace, [recorded for recorded, _ in settles.fresh])
     if old := settles.extends:
         forecasts = pd.concat([*_cached(workspace, old, recipes), forecasts])
         recipes = recorded_recipes(workspace).get(old.name, {}) | recipes
     build = partial(
         pack_from_records,
-        snapshots=[(seen.snapshot, resolution) for seen, resolution in records],
+        snapshots=[(recorded.snapshot, resolution) for recorded, resolution in records],
         forecasts=forecasts,
         source="live journal",
         left_out=settles.left_out,
@@ -94,25 +92,24 @@ def fresh_settles(workspace: Workspace, pack: PackLike | None = None) -> Settles
         names = recorded_recipes(workspace)
         pack = next((name for name in reversed(names) if (workspace.packs / name).exists()), None)
     settles = Settles(None if pack is None else load_pack(pack, workspace=workspace))
-    old, resolutions = _old_rows(settles.extends), _resolutions(workspace)
-    for entry in workspace.journal("live").read(["snapshot"]):
-        stored = entry.data["snapshot"]
-        market = stored["venue"], stored["market_id"]
-        resolution, decided_at = (
-            resolutions.get(market, PENDING),
-            pd.Timestamp(stored["decided_at"]),
-        )
-        if before := old.get((*market, decided_at)):
-            if before != (resolution.status, resolution.payout):
-                settles.corrected.append((decode(RecordedSnapshot, entry.data), resolution))
-        elif resolution.resolved_at is None:
-            settles.left_out["pending"] += 1
-        elif stored["book"] is None:
-            settles.left_out["no fresh book"] += 1
-        elif resolution.resolved_at < decided_at:
-            settles.left_out["forecast after it resolved"] += 1
-        else:
-            settles.fresh.append((decode(RecordedSnapshot, entry.data), resolution))
+    old, wanted = _old_rows(settles.extends), {}
+    with open_book(workspace) as book:
+        for key, decided_at, resolution, line in book.snapshots():
+            if before := old.get((*split_key(key), decided_at)):
+                if before != (resolution.status, resolution.payout):
+                    wanted[line] = resolution, settles.corrected
+            elif resolution.resolved_at is None:
+                settles.left_out["pending"] += 1
+            elif resolution.resolved_at < decided_at:
+                settles.left_out["forecast after it resolved"] += 1
+            else:
+                wanted[line] = resolution, settles.fresh
+        for entry in book.journal.entries_at(wanted):
+            recorded, (resolution, kept) = decode(RecordedSnapshot, entry.data), wanted[entry.start]
+            if recorded.snapshot.book is None and kept is settles.fresh:
+                settles.left_out["no fresh book"] += 1
+            else:
+                kept.append((recorded, resolution))
     return settles
 
 
@@ -126,20 +123,8 @@ def _old_rows(pack: Pack | None) -> dict[tuple[Any, ...], tuple[str, float | Non
     }
 
 
-def _resolutions(workspace: Workspace) -> dict[Market, Resolution]:
-    """Where a venue gave no time, the time that the resolution was seen stands in."""
-    found = {}
-    for entry in workspace.journal("live").read(["resolution", "correction"]):
-        market = entry.data["venue"], entry.data["market_id"]
-        found[market] = PENDING
-        if entry.kind == "resolution":
-            news = decode(Resolved, entry.data)
-            found[market] = Resolution(news.status, news.payout, news.resolved_at or entry.at)
-    return found
-
-
 def _forecasts(
-    workspace: Workspace, seen: list[RecordedSnapshot]
+    workspace: Workspace, recorded: list[RecordedSnapshot]
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The rollouts as a pack's forecasts, and the recipe behind each forecaster's name.
 
@@ -155,7 +140,7 @@ def _forecasts(
             "sample": 0,
             "version": recipe_version(rollout.recipe),
         }
-        for one in seen
+        for one in recorded
         for rollout in one.rollouts
     ]
     uses = Counter((row["forecaster"], row["version"]) for row in rows)

@@ -2,26 +2,21 @@
 
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import pandas as pd
-
+from brierlab.core.clock import EPOCH, MICROSECOND
 from brierlab.core.display import Result, counted, usd
 from brierlab.journal.promotion import Promotion
-from brierlab.record.history import forecast_history
+from brierlab.record.book import PaperBook, open_book
+from brierlab.record.lessons import FEWEST_EVENTS, largest_errors, losing_patterns, worst_events
 from brierlab.record.lineup import lineup
 from brierlab.record.notes import add_note, notes_for, remove_note
+from brierlab.record.table import GroupMeans, forecast_rows
 from brierlab.workflows.proposals import ConfigProposal, propose
-from brierlab.workflows.score import mean_by_event
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 
-if TYPE_CHECKING:
-    from brierlab.packs.pack import Pack
-
-SHOWN_ERRORS = 5
-# Below this many events, a pattern or a grade would mostly be luck.
-MIN_EVENTS = 20
 PATTERN_WINDOW = timedelta(days=90)
+THE_PRICE, ITS_PREDECESSOR = "the price", "the genome it replaced"
 
 
 @dataclass(frozen=True)
@@ -72,19 +67,25 @@ def retro(
 ) -> Retro:
     """Look back over the last day or week. Nothing is written."""
     workspace, now = open_workspace(workspace), now or datetime.now(UTC)
-    rows = forecast_history(workspace)
-    own = rows[rows["role"] == "champion"]
-    recent = own[own["settled_at"].between(now - timedelta(days=7 if weekly else 1), now)]
-    return Retro(
-        period="week" if weekly else "day",
-        until=now,
-        settled=len(recent),
-        net_usd=float(recent["net_usd"].sum()),
-        errors=_errors(recent),
-        patterns=_patterns(own[own["settled_at"] > now - PATTERN_WINDOW]),
-        grades=[_grade(p, rows) for p in lineup(workspace).champions] if weekly else [],
-        proposals=propose(workspace, own, now) if weekly else [],
-    )
+    since, settled, net_usd, worst = now - timedelta(days=7 if weekly else 1), 0, 0.0, []
+    with open_book(workspace) as book:
+        for rows in forecast_rows(
+            book, champions=True, settled_after=since - MICROSECOND, words=True
+        ):
+            recent = rows[rows["settled_at"] <= now]
+            settled, net_usd = settled + len(recent), net_usd + float(recent["net_usd"].sum())
+            worst.append(worst_events(recent))
+        lately = forecast_rows(book, champions=True, settled_after=now - PATTERN_WINDOW)
+        return Retro(
+            period="week" if weekly else "day",
+            until=now,
+            settled=settled,
+            net_usd=net_usd,
+            errors=largest_errors(worst),
+            patterns=losing_patterns(lately),
+            grades=_grades(book, lineup(workspace).champions) if weekly else [],
+            proposals=propose(workspace, book, now) if weekly else [],
+        )
 
 
 def record_retro(workspace: Workspace, weekly: bool, now: datetime) -> Retro:
@@ -100,68 +101,35 @@ def record_retro(workspace: Workspace, weekly: bool, now: datetime) -> Retro:
     return result
 
 
-def lessons_for(workspace: Workspace, pack: "Pack") -> list[str]:
-    """The live errors and patterns that an assessor may read: those of the pack's opt events."""
-    rows = forecast_history(workspace)
-    if rows.empty:
-        return []
-    keys = ["venue", "market_id"]
-    allowed = pack.columns(*keys).iloc[pack.rows("opt")].drop_duplicates()
-    own = rows[rows["role"] == "champion"].merge(allowed.astype(str), on=keys)
-    return [*_errors(own), *_patterns(own)]
+def _grades(book: PaperBook, promotions: list[Promotion]) -> list[Grade]:
+    """Each promotion against the price, and against its predecessor on the same snapshots."""
+    scores, keys = ["brier_delta", "net_usd"], ["market", "decided_at"]
+    brier, net = (GroupMeans(["promotion", "yardstick"], name) for name in scores)
+    for rows in forecast_rows(book, settled_after=EPOCH):
+        rows = rows.dropna(subset="brier_delta").set_index(keys)
+        for number, promotion in enumerate(promotions):
+            own = rows[(rows["genome"] == promotion.id) & (rows["role"] == "champion")]
+            before = rows[rows["genome"] == promotion.replaces]
+            paired = own.assign(**{name: own[name] - before[name] for name in scores})
+            for means in (brier, net):
+                means.add(own.assign(promotion=number, yardstick=THE_PRICE))
+                means.add(
+                    paired.dropna(subset=scores).assign(promotion=number, yardstick=ITS_PREDECESSOR)
+                )
+    return [_grade(promotion, number, brier, net) for number, promotion in enumerate(promotions)]
 
 
-def _errors(rows: pd.DataFrame) -> list[str]:
-    worst = rows[rows["brier_delta"] > 0].sort_values("brier_delta", ascending=False, kind="stable")
-    return [
-        f"{(row['question'] or row['market_id'])[:120]!r} ({row['category']}): said "
-        f"{row['probability']:.0%} against a price of {row['price']:.0%}; it resolved "
-        f"{'YES' if row['payout'] else 'NO'}, for {usd(row['net_usd'], signed=True)}."
-        for row in worst.drop_duplicates("event").head(SHOWN_ERRORS).to_dict("records")
-    ]
-
-
-def _patterns(rows: pd.DataFrame) -> list[str]:
-    """Kinds of disagreement with the price that keep losing, worst first."""
-    leaning = rows[rows["probability"] != rows["price"]]
-    above = leaning["probability"] > leaning["price"]
-    side_price = leaning["price"].where(above, 1 - leaning["price"])
-    kinds = pd.concat(
-        [
-            leaning[above].assign(kind="rating YES above the price"),
-            leaning[~above].assign(kind="rating YES below the price"),
-            leaning[side_price < 0.2].assign(kind="backing longshots"),
-        ]
-    )
-    table = mean_by_event(kinds, ["category", "kind"], "brier_delta").reset_index()
-    # Three standard errors, since every category and kind is tried.
-    table = table[(table["events"] >= MIN_EVENTS) & (table["brier_delta"] > 3 * table["se"])]
-    return [
-        f"In {row['category']}, {row['kind']} did worse than the price over {row['events']:.0f} "
-        f"events (Brier delta {row['brier_delta']:+.3f})."
-        for row in table.sort_values("brier_delta", ascending=False).to_dict("records")
-    ]
-
-
-def _grade(promotion: Promotion, rows: pd.DataFrame) -> Grade:
-    """Revert when net or Brier is two standard errors worse than the yardstick's.
-
-    That is the genome it replaced, on the same snapshots, if that one shadowed it; else the price.
-    """
-    own = rows[(rows["genome"] == promotion.id) & (rows["role"] == "champion")]
-    keys, scores = ["venue", "market_id", "decided_at"], ["brier_delta", "net_usd"]
-    own = own.dropna(subset="brier_delta").set_index(keys)
-    before = rows[rows["genome"] == promotion.replaces].set_index(keys)[scores]
-    paired = own.assign(**{name: own[name] - before[name] for name in scores}).dropna(subset=scores)
-    shadowed = paired["event"].nunique() >= MIN_EVENTS
-    own, yardstick = (paired, "the genome it replaced") if shadowed else (own, "the price")
-    if (events := own["event"].nunique()) < MIN_EVENTS:
-        why = f"{events} of the {MIN_EVENTS} events needed have settled."
+def _grade(promotion: Promotion, number: int, briers: GroupMeans, nets: GroupMeans) -> Grade:
+    """Revert when net or Brier is two standard errors worse than the yardstick's."""
+    shadowed = briers.estimate(number, ITS_PREDECESSOR).events >= FEWEST_EVENTS
+    yardstick = ITS_PREDECESSOR if shadowed else THE_PRICE
+    brier, net = briers.estimate(number, yardstick), nets.estimate(number, yardstick)
+    if brier.events < FEWEST_EVENTS:
+        why = f"{brier.events} of the {FEWEST_EVENTS} events needed have settled."
         return Grade(promotion.id, promotion.name, "too early", why)
-    brier, net = (mean_by_event(own, ["genome"], name).iloc[0] for name in scores)
-    worse = brier["brier_delta"] > 2 * brier["se"] or net["net_usd"] < -2 * net["se"]
+    worse = brier.mean > 2 * brier.error or net.mean < -2 * net.error
     why = (
-        f"Against {yardstick} over {events} events: Brier {brier['brier_delta']:+.4f}, "
-        f"net {usd(net['net_usd'], signed=True)} a forecast."
+        f"Against {yardstick} over {brier.events} events: Brier {brier.mean:+.4f}, "
+        f"net {usd(net.mean, signed=True)} a forecast."
     )
     return Grade(promotion.id, promotion.name, "revert" if worse else "keep", why)

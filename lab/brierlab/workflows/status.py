@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from brierlab.core.display import Result, counted, usd
 from brierlab.gates.halt import is_halted
 from brierlab.gates.real_money import GateStatus, gate_status
-from brierlab.journal.paper import PaperBet, Tick
+from brierlab.journal.paper import Tick
+from brierlab.record.accounts import Account
+from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
 from brierlab.record.real_book import RealRecord, real_record
-from brierlab.record.state import Account, PaperState, paper_state
 from brierlab.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -104,7 +105,11 @@ def _position_line(row: dict[str, Any]) -> str:
 def paper_status(
     workspace: Workspace, now: datetime, *, daily_model_usd: float, tick_minutes: int
 ) -> Status:
-    state, running = paper_state(workspace), lineup(workspace)
+    with open_book(workspace) as book:
+        state, running = book.state, lineup(workspace)
+        marked = {
+            id_: list(map(book.position, a.open.values())) for id_, a in state.accounts.items()
+        }
     champion = running.champion.id if running.champion else None
     roles = dict.fromkeys([champion] if champion else [], "champion")
     roles |= {id_: "challenger" for id_ in running.challengers if id_ != champion}
@@ -112,8 +117,7 @@ def paper_status(
     names, bankroll = running.labels(), workspace.limits().bankroll_usd
     accounts, positions = [], []
     for id_, role in roles.items():
-        account = state.account(id_)
-        held = [_marked(bet, state) for bet in account.open.values()]
+        account, held = state.account(id_), marked.get(id_, [])
         positions += held
         totals = _totals(account, bankroll, sum(row["value_usd"] for row in held))
         accounts.append({"genome": id_, "name": names.get(id_, id_), "role": role, **totals})
@@ -124,14 +128,6 @@ def paper_status(
         round(state.model_spend_usd(now.date()), 6), daily_model_usd,
         gate_status(champion, workspace=workspace), real_record(workspace=workspace),
     )  # fmt: skip
-
-
-def _marked(bet: PaperBet, state: PaperState) -> dict[str, Any]:
-    mid = state.markets[bet.key].mark
-    mark = mid if bet.side == "yes" else 1.0 - mid
-    value = bet.shares * mark
-    unrealised = value - bet.stake_usd - bet.fee_usd
-    return {**vars(bet), "mark": mark, "value_usd": value, "unrealised_usd": unrealised}
 
 
 def _totals(account: Account, bankroll_usd: float, value_usd: float) -> dict[str, Any]:

@@ -16,10 +16,9 @@ from brierlab.core.display import counted
 from brierlab.gates.real_money import Gate
 from brierlab.journal.paper import PaperBet, Settle
 from brierlab.journal.real import Order
-from brierlab.record.ledger import positions
+from brierlab.record.book import open_book, paper_state
 from brierlab.record.lineup import lineup
 from brierlab.record.real_book import Spend, money
-from brierlab.record.state import paper_state
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import Stop, problem, whole_cents
 from brierlab_live.real.mode import RealMode
@@ -96,12 +95,11 @@ def _limit_price(bet: PaperBet, min_edge: float, dearest: float) -> float:
 
 def _follow_paper(real: RealMode) -> Iterator[str]:
     """Settle as the paper bet did, and reopen when a correction reopened it."""
-    with real.locked() as book:
+    with real.locked() as book, open_book(real.workspace) as paper:
         held = [one for one in book.orders() if one.status in ("filled", "settled")]
-        settled = positions(real.workspace).settled if held else {}
         for one in held:
             assert one.intent.order is not None
-            paid = _paid_usd(one, settled.get(one.intent.order.paper_id))
+            paid = _paid_usd(one, paper.settle_of(one.intent.order.paper_id))
             if paid != one.paid_usd:
                 real.record("payout", {"id": one.intent.id, "paid_usd": paid})
                 news = "is open again" if paid is None else f"paid {money(one.intent.venue, paid)}"

@@ -1,0 +1,106 @@
+"""The paper book's running totals: each genome's account, ticks, outages and model spending."""
+
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from typing import Any, ClassVar
+
+from brierlab.core.checkpoint import decode
+from brierlab.core.log import START, Cursor
+from brierlab.journal.paper import PaperBet, Settle, Tick
+
+KEPT_OUTAGES = 20
+
+
+@dataclass
+class Account:
+    """One genome's paper bankroll. ``flow_usd`` is cash less the bankroll that it started with."""
+
+    flow_usd: float = 0.0
+    open: dict[str, PaperBet] = field(default_factory=dict)
+    day: date | None = None
+    spent_today_usd: float = 0.0
+    forecasts: int = 0
+    bets: int = 0
+    settled: int = 0
+    fees_usd: float = 0.0
+    research_usd: float = 0.0
+    unbilled_usd: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def staked_usd(self) -> float:
+        return sum(bet.stake_usd for bet in self.open.values())
+
+    def copy(self) -> "Account":
+        return replace(self, open=dict(self.open), unbilled_usd=dict(self.unbilled_usd))
+
+    def spent_on(self, day: date) -> float:
+        return self.spent_today_usd if day == self.day else 0.0
+
+    def overhead_usd(self, venue: str, category: str) -> float:
+        return self.unbilled_usd.get(f"{venue}:{category}", 0.0)
+
+    def note_forecast(self, forecast: dict[str, Any]) -> None:
+        self.forecasts += 1
+        self.research_usd += forecast["research_usd"]
+        if forecast["skipped"] and forecast["research_usd"]:
+            venue, category = forecast["venue"], forecast["category"]
+            owed = self.overhead_usd(venue, category) + forecast["research_usd"]
+            self.unbilled_usd[f"{venue}:{category}"] = owed
+
+    def note_bet(self, bet: PaperBet) -> None:
+        outlay, day = bet.stake_usd + bet.fee_usd, bet.decided_at.date()
+        self.spent_today_usd, self.day = self.spent_on(day) + outlay, day
+        self.flow_usd -= outlay
+        self.fees_usd += bet.fee_usd
+        self.bets += 1
+        self.open[bet.id] = bet
+        self.unbilled_usd.pop(f"{bet.venue}:{bet.category}", None)
+
+    def note_settle(self, settle: Settle) -> None:
+        del self.open[settle.id]
+        self.flow_usd += settle.paid_usd
+        self.settled += 1
+
+    def reopen(self, settle: Settle) -> None:
+        self.open[settle.id] = decode(PaperBet, vars(settle))
+        self.flow_usd -= settle.paid_usd
+        self.settled -= 1
+
+
+@dataclass
+class PaperState:
+    """Raise VERSION also when the book's tables change, or how entries are posted to them."""
+
+    VERSION: ClassVar[int] = 3
+
+    cursor: Cursor = START
+    accounts: dict[str, Account] = field(default_factory=dict)
+    # Every day is kept, so that a clock that was once wrong frees no day's budget.
+    model_usd: dict[str, float] = field(default_factory=dict)
+    ticks: int = 0
+    missed_ticks: int = 0
+    last_tick: Tick | None = None
+    last_scheduled_at: datetime | None = None
+    outages: int = 0
+    recent_outages: list[dict[str, Any]] = field(default_factory=list)
+    chores: dict[str, datetime] = field(default_factory=dict)  # the last day, week and review
+    last_outcome: str = ""  # the hash of the latest line that changed a score
+
+    def account(self, genome: str) -> Account:
+        return self.accounts.setdefault(genome, Account())
+
+    def held(self) -> set[str]:
+        return {bet.key for account in self.accounts.values() for bet in account.open.values()}
+
+    def model_spend_usd(self, day: date) -> float:
+        return self.model_usd.get(day.isoformat(), 0.0)
+
+    def slots_since_tick(self, now: datetime, tick_minutes: int) -> int:
+        """Ticks fall on multiples of ``tick_minutes``, so hourly ones fall on the hour."""
+        if self.last_scheduled_at is None:
+            return 1
+        seconds = 60 * tick_minutes
+        return int(now.timestamp() // seconds - self.last_scheduled_at.timestamp() // seconds)
+
+    def missed_by(self, now: datetime, tick_minutes: int) -> int:
+        return max(self.slots_since_tick(now, tick_minutes) - 1, 0)

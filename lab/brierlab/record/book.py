@@ -1,0 +1,188 @@
+"""The paper book: one table of forecasts, with their bets and outcomes, which every reader shares.
+
+These are its lookups, which need no numpy. `brierlab.record.table` reads it in bulk.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+from brierlab.core.checkpoint import decode
+from brierlab.core.clock import EPOCH, from_micros, to_micros
+from brierlab.core.log import JournalEntry
+from brierlab.journal.paper import PaperBet, PaperForecast, RecordedSnapshot, Settle
+from brierlab.record.accounts import PaperState
+from brierlab.record.book_file import BookFile
+from brierlab.record.posting import DRIFT_HOURS, awaiting_mark
+from brierlab.workspace import Workspace
+from brierlab_strategy.records import Resolution
+
+ROWS_AT_ONCE = 50_000
+T = TypeVar("T")
+# In the queries, a + before a column keeps SQLite from choosing that column's index.
+_JOINED = "forecasts f JOIN markets m ON m.id = f.market"
+_SETTLED = "SELECT settle_line FROM forecasts WHERE settle_line IS NOT NULL"
+
+
+class BookMarket(NamedTuple):
+    """``price`` is the latest forecast's; ``mark`` may be newer. Ticks follow those ``in_play``."""
+
+    question: str
+    event: int | None
+    forecast_at: datetime
+    price: float
+    mark: float
+    resolution: Resolution
+    in_play: bool
+
+
+class PaperDecision(NamedTuple):
+    """A row of the book, as the journal has it in full."""
+
+    snapshot: RecordedSnapshot
+    forecast: PaperForecast
+    bet: PaperBet | None
+    settle: Settle | None
+
+
+class LatestView(NamedTuple):
+    """The champion's latest forecast on a market in play; `PaperBook.decision` takes ``line``."""
+
+    key: str
+    question: str
+    category: str
+    decided_at: datetime
+    pending: bool
+    has_memo: bool
+    line: int
+
+
+class PaperBook(BookFile):
+    def market(self, key: str) -> BookMarket | None:
+        for question, event, at, price, mark, in_play, *outcome in self.query(
+            """SELECT question, event, forecast_at, forecast_price, mark, in_play, status, payout,
+            resolved_at FROM markets WHERE key = ? AND forecast_at IS NOT NULL""",
+            key,
+        ):
+            resolution = _resolution(*outcome)
+            return BookMarket(question, event, from_micros(at), price, mark, resolution, in_play)
+        return None
+
+    def questions(self) -> Iterator[tuple[str, str, int]]:
+        """Every market's key and question, and a number that rises with its latest forecast."""
+        select = "SELECT key, question, latest_snapshot_line FROM markets WHERE id BETWEEN ? AND ?"
+        for page in self.pages("markets", "id", ROWS_AT_ONCE):
+            yield from self.query(select, *page)
+
+    def keys_in_play(self) -> list[str]:
+        return self._column("SELECT key FROM markets WHERE in_play ORDER BY id")
+
+    def keys_due_a_mark(self, now: datetime) -> set[str]:
+        select = f"SELECT key FROM {_JOINED} WHERE +status = 'pending' AND "
+        conditions = (awaiting_mark(hours, now) for hours in DRIFT_HOURS)
+        return {key for due, period in conditions for key in self._column(select + due, *period)}
+
+    def pending_events(self) -> list[tuple[str, int]]:
+        """Each category and event that has an unresolved market."""
+        return self.query("SELECT DISTINCT category, event FROM markets WHERE status = 'pending'")
+
+    def position(self, bet: PaperBet) -> dict[str, Any]:
+        """An open bet's fields, and its worth at the latest mid."""
+        (mid,) = self._column("SELECT mark FROM markets WHERE key = ?", bet.key)
+        mark = mid if bet.side == "yes" else 1.0 - mid
+        value = bet.shares * mark
+        unrealised = value - bet.stake_usd - bet.fee_usd
+        return {**vars(bet), "mark": mark, "value_usd": value, "unrealised_usd": unrealised}
+
+    def settles(self) -> Iterator[Settle]:
+        """Every bet that stands settled, the latest first."""
+        return self._records(Settle, f"{_SETTLED} ORDER BY settle_line DESC")
+
+    def settle_of(self, bet: str) -> Settle | None:
+        return next(self._records(Settle, f"{_SETTLED} AND bet = ?", bet), None)
+
+    def settles_on(self, key: str) -> list[Settle]:
+        """What a market's present resolution settled, and a correction would undo."""
+        select = f"SELECT settle_line FROM {_JOINED} WHERE key = ? AND +settle_line > status_line"
+        return list(self._records(Settle, f"{select} ORDER BY +settle_line", key))
+
+    def largest_losses(self) -> Iterator[Settle]:
+        """The champions' bets that lost money, the worst first."""
+        net = "paid_usd - stake_usd - fee_usd - research_usd"
+        lost = f"{_SETTLED} AND role = 'champion' AND {net} < 0"
+        return self._records(Settle, f"{lost} ORDER BY {net}, settle_line DESC")
+
+    def latest_lost_bets(self, category: str, count: int) -> list[Settle]:
+        """The champions' bets that paid nothing, the latest last."""
+        lost = f"{_SETTLED} AND role = 'champion' AND paid_usd = 0 AND category = ?"
+        latest = self._records(Settle, f"{lost} ORDER BY settle_line DESC LIMIT ?", category, count)
+        return list(latest)[::-1]
+
+    def blocked(self, count: int) -> Iterator[PaperForecast]:
+        """The champions' forecasts whose bet a limit stopped, the latest first."""
+        select = """SELECT line FROM forecasts WHERE role = 'champion'
+            AND skipped NOT IN ('no_edge', 'min_edge', 'kelly') ORDER BY line DESC LIMIT ?"""
+        return self._records(PaperForecast, select, count)
+
+    def latest_views(self) -> Iterator[LatestView]:
+        """Those that bought an answer or left the price, the latest first."""
+        for key, question, category, at, status, bought, writers, line in self.query(
+            """SELECT key, question, f.category, decided_at, status, bought, memo_writers, line
+            FROM markets JOIN forecasts f ON line = champion_line
+            WHERE in_play AND (bought != '[]' OR probability != price) ORDER BY +line DESC"""
+        ):
+            has_memo = not set(json.loads(bought)).isdisjoint(json.loads(writers))
+            pending = status == "pending"
+            yield LatestView(key, question, category, from_micros(at), pending, has_memo, line)
+
+    def decision(self, line: int) -> PaperDecision:
+        select = "SELECT snapshot_line, line, bet_line, settle_line FROM forecasts WHERE line = ?"
+        (lines,) = self.query(select, line)
+        entries = self.journal.entries_at(at for at in lines if at is not None)
+        found = {entry.kind: entry.data for entry in entries}
+        return decode(PaperDecision, {"bet": None, "settle": None, **found})
+
+    def decisions_on(self, key: str, with_bets: int) -> list[PaperDecision]:
+        """Every genome's, on the latest snapshot and on the last few that led to a bet."""
+        select = f"SELECT snapshot_line, line, bet FROM {_JOINED} WHERE key = ? ORDER BY +line"
+        rows = self.query(select, key)
+        backed = sorted({snapshot for snapshot, _, bet in rows if bet})[-with_bets:]
+        wanted = {*backed, max((snapshot for snapshot, _, _ in rows), default=None)}
+        return [self.decision(line) for snapshot, line, _ in rows if snapshot in wanted]
+
+    def snapshots(self) -> Iterator[tuple[str, datetime, Resolution, int]]:
+        """Each one's market, time, outcome and place in the journal, in the journal's order."""
+        select = f"""SELECT key, decided_at, snapshot_line, status, payout, resolved_at
+            FROM {_JOINED} WHERE line BETWEEN ? AND ? AND line = (
+                SELECT min(line) FROM forecasts
+                WHERE market = f.market AND snapshot_line = f.snapshot_line)"""
+        for page in self.pages("forecasts", "line", ROWS_AT_ONCE):
+            for key, at, line, *outcome in self.query(select, *page):
+                yield key, from_micros(at), _resolution(*outcome), line
+
+    def entries(self, kind: str, since: datetime = EPOCH, most: int = -1) -> Iterator[JournalEntry]:
+        """Entries of the kind ``tick``, ``retro`` or ``research``, the latest first."""
+        select = "SELECT line FROM other_entries WHERE kind = ? AND at > ? ORDER BY 1 DESC LIMIT ?"
+        return self.journal.entries_at(self._column(select, kind, to_micros(since), most))
+
+    def _column(self, sql: str, *values: Any) -> list[Any]:
+        return [value for (value,) in self.query(sql, *values)]
+
+    def _records(self, kind: type[T], sql: str, *values: Any) -> Iterator[T]:
+        entries = self.journal.entries_at(self._column(sql, *values))
+        return (decode(kind, entry.data) for entry in entries)
+
+
+def open_book(workspace: Workspace, stream: str = "live") -> AbstractContextManager[PaperBook]:
+    return PaperBook(workspace.journal(stream)).current()
+
+
+def paper_state(workspace: Workspace, stream: str = "live") -> PaperState:
+    with open_book(workspace, stream) as book:
+        return book.state
+
+
+def _resolution(status: Any, payout: float | None, resolved_at: int | None) -> Resolution:
+    return Resolution(status, payout, None if resolved_at is None else from_micros(resolved_at))

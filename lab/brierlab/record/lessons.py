@@ -1,0 +1,70 @@
+"""What the champions got wrong, in sentences: for the retros and for the assessor."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from brierlab.core.display import usd
+from brierlab.record.book import open_book
+from brierlab.record.table import GroupMeans, forecast_rows
+from brierlab.workspace import Workspace
+
+if TYPE_CHECKING:
+    from brierlab.packs.pack import Pack
+
+SHOWN_ERRORS = 5
+# Below this many events, a pattern or a grade would mostly be luck.
+FEWEST_EVENTS = 20
+
+
+def lessons_for(workspace: Workspace, pack: "Pack") -> list[str]:
+    """The live errors and patterns that an assessor may read: those of the pack's opt events."""
+    keys = ["venue", "market_id"]
+    allowed = pack.columns(*keys).iloc[pack.rows("opt")].drop_duplicates().astype(str)
+    with open_book(workspace) as book:
+
+        def frames() -> Iterator[pd.DataFrame]:
+            every = forecast_rows(book, champions=True, words=True)
+            return (rows.merge(allowed, on=keys) for rows in every)
+
+        return [*largest_errors(frames()), *losing_patterns(frames())]
+
+
+def worst_forecasts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those that scored worse than the price, the worst first."""
+    worse = rows[rows["brier_delta"] > 0]
+    return worse.sort_values(["brier_delta", "line"], ascending=[False, True])
+
+
+def worst_events(rows: pd.DataFrame) -> pd.DataFrame:
+    return worst_forecasts(rows).drop_duplicates("event").head(SHOWN_ERRORS)
+
+
+def largest_errors(frames: Iterable[pd.DataFrame]) -> list[str]:
+    worst = worst_events(pd.concat(map(worst_events, frames)))
+    return [
+        f"{(row['question'] or row['market_id'])[:120]!r} ({row['category']}): said "
+        f"{row['probability']:.0%} against a price of {row['price']:.0%}; it resolved "
+        f"{'YES' if row['payout'] else 'NO'}, for {usd(row['net_usd'], signed=True)}."
+        for row in worst.to_dict("records")
+    ]
+
+
+def losing_patterns(frames: Iterable[pd.DataFrame]) -> list[str]:
+    """Kinds of disagreement with the price that keep losing, worst first."""
+    means = GroupMeans(["category", "kind"])
+    for rows in frames:
+        above, below = rows["probability"] > rows["price"], rows["probability"] < rows["price"]
+        side_price = rows["price"].where(above, 1 - rows["price"])
+        means.add(rows[above].assign(kind="rating YES above the price"))
+        means.add(rows[below].assign(kind="rating YES below the price"))
+        means.add(rows[(above | below) & (side_price < 0.2)].assign(kind="backing longshots"))
+    table = means.table()
+    # Three standard errors, since every category and kind is tried.
+    table = table[(table["events"] >= FEWEST_EVENTS) & (table["brier_delta"] > 3 * table["se"])]
+    return [
+        f"In {row['category']}, {row['kind']} did worse than the price over {row['events']} "
+        f"events (Brier delta {row['brier_delta']:+.3f})."
+        for row in table.sort_values("brier_delta", ascending=False).to_dict("records")
+    ]
