@@ -105,8 +105,7 @@ def _replies_to_us(
     by_market: dict[str, list[OwnComment]] = defaultdict(list)
     for own in own_comments(workspace):
         by_market[own.market_id].append(own)
-    venues = venue_settings(workspace)
-    http = venues.http("manifold", venues.manifold.url, venues.manifold.per_second)
+    http = venue_settings(workspace).service("manifold")
     for market_id, ours in by_market.items():
         if clock() - ours[-1].at > WATCHED_FOR:
             continue

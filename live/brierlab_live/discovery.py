@@ -2,11 +2,13 @@
 
 import re
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, field_validator
 
 from brierlab.core.files import read_toml
+from brierlab.journal.paper import split_key
+from brierlab.venues.registry import known_venue
 from brierlab.venues.types import Listing, Query
 from brierlab.workspace import Workspace
 from brierlab_strategy.schema import Model, parse
@@ -40,13 +42,19 @@ class Filters(Model):
 class VenueQuery(Query):
     """A venue's query, kept to ``categories`` of the taxonomy if any are given."""
 
-    venue: Literal["polymarket", "kalshi", "manifold"]
+    venue: Annotated[str, AfterValidator(known_venue)]
     categories: tuple[str, ...] = ()
     priority: int = 0
 
 
 class Watch(Model):
-    market: str = Field(pattern="^(polymarket|kalshi|manifold):.+")
+    market: str = Field(pattern="^[^:]+:.+")
+
+    @field_validator("market")
+    @classmethod
+    def _on_a_venue(cls, market: str) -> str:
+        known_venue(split_key(market)[0])
+        return market
 
 
 class Discovery(Model):

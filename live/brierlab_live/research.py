@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from brierlab.journal.paper import RecordedRollout, market_key
 from brierlab.journal.promotion import recipe_version, stored_recipe
 from brierlab.research.ask import Researcher
+from brierlab.research.backends.calls import OverBudget
 from brierlab.research.rollouts import Rollout
 from brierlab_live.budget import budgeted
 from brierlab_live.context import TickContext
@@ -91,9 +92,9 @@ def research(
         for runner in runners:
             while job.step(runner, candidates):
                 pass
-        for problem in researcher.problems:
-            if not problem.startswith("the budget"):
-                context.outage("models", "research", problem)
+        for message, problem in researcher.problems.items():
+            if not isinstance(problem, OverBudget):
+                context.outage("models", "research", message)
     context.funnel["explored"] = len(answered.explored)
     for asked in answered.asked.values():
         for (name, _), (rollout, _) in asked.items():

@@ -10,9 +10,9 @@ from brierlab.journal.paper import PaperBet, PaperForecast, Role, Settle
 from brierlab.journal.promotion import recipe_version
 from brierlab.record.accounts import Account
 from brierlab.venues.books import walk
+from brierlab.venues.registry import charged_fee
 from brierlab_strategy import decide
 from brierlab_strategy.decide import Bet, Exposure, Forecast
-from brierlab_strategy.fees import charged_fee
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.records import Answer, Resolution, Snapshot

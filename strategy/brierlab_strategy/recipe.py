@@ -6,9 +6,7 @@ from pydantic import Field, model_validator
 
 from brierlab_strategy.schema import Model
 
-Backend = Literal["api", "headless", "local"]
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
-Source = Literal["documents", "gdelt", "web"]
 
 PERSONAS = ("quant", "specialist", "skeptic", "base-rate")
 STAGE_PROMPTS = {
@@ -24,24 +22,23 @@ class Recipe(Model):
     """``prompts`` pins each text that the stage reads, by name, to its SHA-256.
 
     The ``function`` stage stands for a user's Python function. It holds the forecaster's name as
-    ``model`` and a hash of the source as ``prompts.source``, never a path to code.
+    ``model`` and a hash of the source as ``prompts.source``, never a path to code. The lab checks
+    ``backend`` and ``sources`` against its registries.
     """
 
     stage: Literal["screen", "news", "deep", "council", "function"]
     model: str = Field(pattern=r"^[^-]")  # it becomes an argument of a command
-    backend: Backend = "api"
+    backend: str = "api"
     effort: Effort | None = None
     max_tokens: int = Field(2048, ge=1)
     rounds: int = Field(1, ge=1, le=8)
     samples: int = Field(1, ge=1, le=16)
     show_price: bool = False
-    sources: tuple[Source, ...] = ()
+    sources: tuple[str, ...] = ()
     prompts: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
-        if "web" in self.sources and self.backend != "api":
-            raise ValueError('web search needs backend = "api"; remove "web" from sources')
         known = {"source"}.union(*STAGE_PROMPTS.values())
         if unknown := sorted(set(self.prompts) - known):
             raise ValueError(f"no stage reads a prompt {unknown[0]!r}; use one of {sorted(known)}")

@@ -4,9 +4,10 @@ import difflib
 import hashlib
 import json
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from brierlab_strategy.errors import InputError
 
@@ -34,6 +35,17 @@ def parse(model: type[ModelT], data: Any, place: str) -> ModelT:
             if isinstance(first["input"], str | int | float):
                 problem += f" (got {first['input']!r})"
         raise InputError(": ".join(part for part in (place, field, problem) if part)) from None
+
+
+def with_tables(base: type[ModelT], **tables: type[Model]) -> type[ModelT]:
+    """``base`` with a further table, which may be left out, for each part that registers one."""
+    return cast("type[ModelT]", _extended(base, tuple(tables.items())))
+
+
+@cache
+def _extended(base: Any, tables: tuple[tuple[str, type[Model]], ...]) -> Any:
+    fields: dict[str, Any] = {name: (table, Field(default_factory=table)) for name, table in tables}
+    return create_model(base.__name__, __base__=base, **fields)
 
 
 def _keys(model: type[BaseModel]) -> set[str]:

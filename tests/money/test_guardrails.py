@@ -5,9 +5,9 @@ import pytest
 from brierlab import InputError
 from brierlab.core.checkpoint import checkpoint_path, derive, stamped
 from brierlab.gates.real_money import Gate
-from brierlab.gates.real_money_limits import RealConfig, real_config
 from brierlab.report.site import Site
 from brierlab.workspace import Workspace, bundled
+from brierlab_live.real.config import real_config, real_config_model
 from brierlab_live.real.doctor import doctor
 from brierlab_live.real.halt import halt, resume
 from brierlab_live.real.mode import real_mode
@@ -19,7 +19,7 @@ ROOMY = {"max_bet_usd": 8, "max_event_usd": 50, "max_daily_usd": 100}
 
 def test_real_money_ships_off_at_one_dollar_five_a_day_and_ten_open():
     config = real_config(Workspace(bundled()))
-    assert config == RealConfig()
+    assert config == real_config_model()()
     assert (config.enabled, config.max_bet_usd, config.max_daily_usd) == (False, 1, 5)
     assert config.max_open == 10
 

@@ -14,7 +14,7 @@ import brierlab
 from brierlab import simulate
 from brierlab.core.files import write_text
 from brierlab.research.backends.calls import Unanswered
-from brierlab.research.backends.sdk import SdkBackend, parameters, read_message
+from brierlab.research.backends.sdk import AnthropicBackend, parameters, read_message
 from brierlab.workspace import Workspace
 from support.models import ModelServer, asks_for, section
 from support.research import configure
@@ -108,7 +108,7 @@ def lab(wired_lab, monkeypatch):
         reply = wired_lab.server.route("POST", "", {}, json.dumps(parameters(request)))
         if reply.status != 200:
             raise Unanswered(f"the model server answered {reply.status}")
-        return read_message(reply.body, request.backend, request.model, backend._tariff)
+        return read_message(reply.body, request.model, backend.tariff)
 
-    monkeypatch.setattr(SdkBackend, "send", send)
+    monkeypatch.setattr(AnthropicBackend, "send", send)
     return wired_lab

@@ -2,8 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from brierlab.evidence.documents import Documents
+from brierlab.evidence.documents import Documents, DocumentsSettings
 from brierlab.research.ask import open_researcher
+from brierlab.workspace import Workspace
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Evidence
 from support.models import Response, section
@@ -57,7 +58,9 @@ def test_documents_are_chosen_by_date_and_words(tmp_path):
     (tmp_path / "2026-07-30-soup.txt").write_text("Leek and potato.")
     (tmp_path / "2026-08-01-same-day.md").write_text("Freedonia signs the treaty.")
     (tmp_path / "undated.md").write_text("Freedonia signed the treaty.")
-    (found,) = Documents(tmp_path).search(["freedonia", "treaty"], START, START + DAY)
+    (found,) = Documents(DocumentsSettings(documents="."), Workspace(tmp_path)).search(
+        ["freedonia", "treaty"], START, START + DAY
+    )
     assert (found.title, found.fetched_at) == ("2026-07-30-cable.md", START + DAY)
     assert found.text.endswith("Freedonia wants a treaty.")
 

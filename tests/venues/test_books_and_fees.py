@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from brierlab.venues.books import make_book, quote_from_book, walk
 from brierlab.venues.manifold import pool_book
-from brierlab_strategy.fees import charged_fee, scheduled_rate
+from brierlab.venues.registry import charged_fee, scheduled_rate
 from brierlab_strategy.records import Quote
 
 

@@ -9,9 +9,8 @@ import pytest
 from brierlab.venues import kalshi, polymarket
 from brierlab.venues.books import quote_from_book
 from brierlab.venues.manifold import pool_book
-from brierlab.venues.registry import open_venue
+from brierlab.venues.registry import charged_fee, open_venue
 from brierlab.venues.types import Listing, Query
-from brierlab_strategy.fees import charged_fee
 from brierlab_strategy.records import Resolution
 
 

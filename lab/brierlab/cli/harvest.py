@@ -23,7 +23,7 @@ Days = Annotated[
 
 @command(app, "harvest")
 def harvest(
-    venue: Annotated[str, typer.Argument(help="polymarket, kalshi or manifold.")],
+    venue: Annotated[str, typer.Argument(help="A venue, such as polymarket, kalshi or manifold.")],
     name: Annotated[str, typer.Option(help="The new pack's name.")],
     since: Annotated[
         str, typer.Option(help="First day of scheduled deadlines; on Manifold, of creation.")

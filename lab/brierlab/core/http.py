@@ -5,13 +5,15 @@ import logging
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, urlsplit
 
-import httpx2
-from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
-
 from brierlab.core.version import __version__
+
+# Imported on first use, since offline commands load the venues too, for their fees.
+if TYPE_CHECKING:
+    import httpx2
+    from tenacity import RetryCallState
 
 # Statuses under 500 that mean "try again": timeout, restarting, rate limit.
 TRANSIENT = frozenset({408, 425, 429})
@@ -69,8 +71,10 @@ class Http:
         json: Any = None,
         headers: Mapping[str, str] | None = None,
         retry: bool | None = None,
-    ) -> httpx2.Response:
+    ) -> "httpx2.Response":
         """A 2xx reply, or Outage. Only GET is retried unless ``retry`` says otherwise."""
+        from tenacity import Retrying, retry_if_exception, stop_after_attempt
+
         retry = method == "GET" if retry is None else retry
         retrying = Retrying(
             stop=stop_after_attempt(self._attempts if retry else 1),
@@ -81,7 +85,7 @@ class Http:
         query = {key: value for key, value in (params or {}).items() if value is not None}
         return retrying(self._send, method, path, query, json, headers)
 
-    def json(self, reply: httpx2.Response) -> Any:
+    def json(self, reply: "httpx2.Response") -> Any:
         """A reply's JSON. A maintenance page served with status 200 is an outage too."""
         try:
             return reply.json()
@@ -96,7 +100,9 @@ class Http:
         query: dict[str, Any],
         body: Any,
         headers: Mapping[str, str] | None,
-    ) -> httpx2.Response:
+    ) -> "httpx2.Response":
+        import httpx2
+
         self._throttle.wait()
         try:
             reply = _client().request(
@@ -117,7 +123,7 @@ class Http:
         message = f"{self._place(path)} answered {status}: {self._excerpt(reply.text)}"
         raise kind(message, status, float(pause) if pause.isdecimal() else 0.0)
 
-    def _wait(self, state: RetryCallState) -> float:
+    def _wait(self, state: "RetryCallState") -> float:
         error = state.outcome and state.outcome.exception()
         asked = error.retry_after if isinstance(error, Outage) else 0.0
         backoff = self._backoff_seconds * 2.0 ** (state.attempt_number - 1)
@@ -153,8 +159,10 @@ class _Throttle:
 
 
 @functools.cache
-def _client() -> httpx2.Client:
+def _client() -> "httpx2.Client":
     """One connection pool for the process, because loading the trust store is slow."""
+    import httpx2
+
     # The library logs each URL, query and all, at INFO.
     logging.getLogger("httpx2").addFilter(lambda record: "apiKey=" not in record.getMessage())
     return httpx2.Client(headers={"User-Agent": f"brierlab/{__version__}"})

@@ -6,19 +6,28 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from brierlab.core.files import read_text
+from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence
+from brierlab_strategy.schema import Model
 
 MAX_DOCUMENTS = 4
 EXCERPT_CHARS = 2_000
 
 
+class DocumentsSettings(Model):
+    documents: str = "strategy/documents"
+
+
 class Documents:
     """A file is dated by the end of the day that its name starts with, else by its last change."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    settings_model: ClassVar[type[Model]] = DocumentsSettings
+
+    def __init__(self, settings: DocumentsSettings, workspace: Workspace) -> None:
+        self.folder = workspace.root / settings.documents
 
     def search(self, words: Sequence[str], until: datetime, now: datetime) -> list[Evidence]:
         """Excerpts of the files dated up to ``until`` that hold at least half of the words."""

@@ -4,11 +4,15 @@ import threading
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, ClassVar
+
+from pydantic import Field
 
 from brierlab.core.http import Http, Outage
 from brierlab.core.secrets import storable_text
+from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence
+from brierlab_strategy.schema import Model
 
 LOOKBACK = timedelta(days=14)
 MAX_ARTICLES = 12
@@ -16,12 +20,19 @@ FAILURES_TO_OPEN = 3
 OPEN_SECONDS = 300.0
 
 
+class GdeltSettings(Model):
+    gdelt_url: str = Field("https://api.gdeltproject.org", pattern=r"^https?://")
+    gdelt_interval_seconds: float = Field(5.0, ge=0)
+
+
 class Gdelt:
     """After three failures in a row, searches fail at once for five minutes."""
 
-    def __init__(self, base_url: str, interval_seconds: float) -> None:
-        per_second = 1 / max(interval_seconds, 0.001)
-        self._http = Http("GDELT", base_url, per_second=per_second, attempts=1)
+    settings_model: ClassVar[type[Model]] = GdeltSettings
+
+    def __init__(self, settings: GdeltSettings, workspace: Workspace) -> None:
+        per_second = 1 / max(settings.gdelt_interval_seconds, 0.001)
+        self._http = Http("GDELT", settings.gdelt_url, per_second=per_second, attempts=1)
         self._lock = threading.Lock()
         self._failures = 0
         self._open_until = 0.0

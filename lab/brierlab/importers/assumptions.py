@@ -10,8 +10,8 @@ from brierlab.importers.costs import token_costs
 from brierlab.packs.provenance import cutoff_warnings, declared_provenance
 from brierlab.packs.store import SNAPSHOT_COLUMNS, conform
 from brierlab.packs.taxonomy import load_taxonomy, plain_label
+from brierlab.venues.registry import scheduled_rate
 from brierlab.workspace import Workspace
-from brierlab_strategy.fees import scheduled_rate
 
 DEFAULT_SPREAD = 0.02
 

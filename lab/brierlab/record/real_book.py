@@ -57,8 +57,25 @@ class Spend:
 
 
 @dataclass
+class Wallet:
+    """A broker's trading wallet: funds left in it, a top-up never confirmed, and winning tokens."""
+
+    unswept: bool = False
+    topping_up_since: datetime | None = None
+    unredeemed: list[str] = field(default_factory=list)
+
+    def note_transfer(self, action: str, done: bool, at: datetime) -> None:
+        if action == "top-up":
+            self.unswept, self.topping_up_since = True, None if done else at
+        elif action == "sweep" and done:
+            self.unswept, self.topping_up_since = False, None
+        elif action == "redeem" and done:
+            self.unredeemed.clear()
+
+
+@dataclass
 class RealBook:
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
     KINDS: ClassVar[tuple[str, ...]] = (
         "intent", "outcome", "unknown", "refusal", "payout", "transfer",
     )  # fmt: skip
@@ -69,10 +86,10 @@ class RealBook:
     pruned_on: date | None = None
     refusals: int = 0
     recent_refusals: list[Refusal] = field(default_factory=list)
-    # Pearl's wallets: funds left in the trading one, a top-up never confirmed, winning tokens.
-    unswept: bool = False
-    topping_up_since: datetime | None = None
-    unredeemed: list[str] = field(default_factory=list)
+    wallets: dict[str, Wallet] = field(default_factory=dict)
+
+    def wallet(self, venue: str) -> Wallet:
+        return self.wallets.setdefault(venue, Wallet())
 
     def apply(self, entry: JournalEntry) -> None:
         data = entry.data
@@ -80,7 +97,7 @@ class RealBook:
             case "intent":
                 self._prune(entry.at)
                 self.spends[data["id"]] = Spend(decode(Intent, data), entry.at)
-                self.unswept |= data["purpose"] == "order" and data["venue"] == "polymarket"
+                self.wallet(data["venue"]).unswept |= data["purpose"] == "order"
             case "outcome":
                 self.spends[data["id"]].outcome = decode(Outcome, data)
             case "unknown":
@@ -93,13 +110,10 @@ class RealBook:
                 spend, paid = self.spends[data["id"]], data["paid_usd"]
                 spend.paid_usd, spend.settled_at = paid, None if paid is None else entry.at
                 if paid and spend.intent.order and spend.intent.order.token_id:
-                    self.unredeemed.append(spend.intent.order.token_id)
-            case "transfer" if data["action"] == "top-up":
-                self.unswept, self.topping_up_since = True, None if data["done"] else entry.at
-            case "transfer" if data["action"] == "sweep" and data["done"]:
-                self.unswept, self.topping_up_since = False, None
-            case "transfer" if data["action"] == "redeem" and data["done"]:
-                self.unredeemed.clear()
+                    self.wallet(spend.intent.venue).unredeemed.append(spend.intent.order.token_id)
+            case "transfer":  # release 0.1.0 named no venue
+                wallet = self.wallet(data.get("venue", "polymarket"))
+                wallet.note_transfer(data["action"], data["done"], entry.at)
 
     def _prune(self, now: datetime) -> None:
         """Mech requests are many, so old ones are kept only as a total."""
@@ -190,8 +204,9 @@ def real_record(*, workspace: WorkspaceLike = None) -> RealRecord:
 
 
 def money(venue: str, value: float, signed: bool = False) -> str:
-    """Dollars, or mana on Manifold."""
-    return usd(value, signed).replace("$", "M$" if venue == "manifold" else "$")
+    from brierlab.venues.registry import currency
+
+    return usd(value, signed).replace("$", currency(venue))
 
 
 def _totals(rows: list[dict[str, Any]]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import json
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +17,7 @@ from brierlab.research.backends.calls import (
     ModelRequest,
     Unanswered,
 )
+from brierlab.research.backends.registry import BACKENDS
 from brierlab.research.batches import Batches, in_waves
 from brierlab.research.budget import Budget
 from brierlab.research.cache import Cache, cache_path
@@ -35,7 +35,7 @@ from brierlab.research.lookup import (
 from brierlab.research.prompts import prompt_texts
 from brierlab.research.rollouts import Rollout
 from brierlab.research.runner import OnEvent, RecipeRunner
-from brierlab.research.settings import research_settings
+from brierlab.research.settings import research_settings, runnable
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
 class Researcher:
     """Everything asked of one researcher shares its budget. Use it in ``with``, or `close` it.
 
-    ``problems`` counts why `ask` left snapshots unanswered.
+    ``problems`` has each reason that `ask` left a snapshot unanswered, by its message.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class Researcher:
     ) -> None:
         self.workspace, self.settings = workspace, research_settings(workspace)
         self.budget = Budget(max_usd)
-        self.problems: Counter[str] = Counter()
+        self.problems: dict[str, Unanswered] = {}
         self._functions, self._on_event = functions, on_event
         self._cache = Cache(cache_path(workspace))
         self._caller = Caller(self.settings, self._cache, self.budget, clock)
@@ -112,7 +112,7 @@ class Researcher:
             if isinstance(outcome, Rollout):
                 rollouts[place] = outcome
             else:
-                self.problems[str(outcome)] += 1
+                self.problems[str(outcome)] = outcome
             return not isinstance(outcome, Halted)
 
         self._work(runner, missing, work, len(missing))
@@ -134,8 +134,8 @@ class Researcher:
         """
         runner = self._runner(name, recipe, pack.forecasters)
         recipe, rows = runner.recipe, np.asarray(rows, np.int64)
-        on_api = recipe.backend == "api" and recipe.stage != "function"
-        if batch and not on_api:
+        batchable = BACKENDS[recipe.backend].takes_batches and recipe.stage != "function"
+        if batch and not batchable:
             raise InputError(f'{name!r} cannot run in batches, which need backend = "api".')
         missing = rows[cached_replies(self.workspace, pack, name, recipe)["state"][rows] == NOT_YET]
         tally, counting = Tally(cached=len(rows) - len(missing)), threading.Lock()
@@ -149,7 +149,7 @@ class Researcher:
 
         try:
             batches = Batches(self._caller)
-            if on_api and len(missing):
+            if batchable and len(missing):
                 batches.collect(wait=batch)
             if batch:
                 in_waves(runner, batches, list(pack.snapshots(missing)), count)
@@ -188,7 +188,7 @@ class Researcher:
         like = resolve_recipe(self.workspace, recipe) if isinstance(recipe, str) else recipe
         if like.stage == "function":
             raise InputError(f"{like.model!r} is a function. Name a recipe that has a model.")
-        if schema and like.backend == "local":  # llama.cpp ignores the request's own schema
+        if schema and not BACKENDS[runnable(like).backend].follows_schema:
             system += f"\n\nReply with one JSON object of this schema: {json.dumps(schema)}"
         limit = max_tokens or like.max_tokens
         return self._caller.call(

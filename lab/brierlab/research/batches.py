@@ -15,6 +15,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 from brierlab.research.backends.calls import Halted, ModelReply, ModelRequest, Queued, Unanswered
+from brierlab.research.backends.sdk import (
+    AnthropicBackend,
+    parameters,
+    read_message,
+    translated_errors,
+)
 from brierlab.research.cache import BATCH
 from brierlab.research.caller import Caller
 from brierlab.research.rollouts import Rollout
@@ -38,6 +44,7 @@ class Batches:
 
     def __init__(self, caller: Caller) -> None:
         self._caller, self._cache = caller, caller.cache
+        self._tariff = caller.settings.tariff("api")
         self._queue: dict[str, tuple[ModelRequest, float]] = {}
         self._queued_bytes = 0
         self._failed: dict[str, str] = {}
@@ -53,7 +60,7 @@ class Batches:
             try:
                 if len(self._queue) >= MAX_REQUESTS or self._queued_bytes >= MAX_BYTES:
                     raise Halted("the batch is full")
-                worst_usd = BATCH_DISCOUNT * self._caller.tariff.worst_usd(request)
+                worst_usd = BATCH_DISCOUNT * self._tariff.worst_usd(request)
                 self._caller.budget.reserve(worst_usd, wait=False)
             except Unanswered:
                 self._cache.release(key)
@@ -103,8 +110,6 @@ class Batches:
 
     def _submit(self, name: str, requests: dict[str, ModelRequest]) -> None:
         service, cache = self._service(), self._cache
-        from brierlab.research.backends.sdk import parameters, translated_errors
-
         model = next(iter(requests.values())).model
         body: Any = [{"custom_id": k, "params": parameters(r)} for k, r in requests.items()]
         with cache.transaction():
@@ -126,8 +131,6 @@ class Batches:
     ) -> bool:
         """Whether the batch is now done with."""
         service = self._service()
-        from brierlab.research.backends.sdk import read_message, translated_errors
-
         if remote_id is None and owner != self._cache.owner and self._cache.is_running(owner):
             return False
         claimed = {
@@ -144,7 +147,7 @@ class Batches:
                         continue
                     if entry.result.type == "succeeded":
                         message = entry.result.message.to_dict(warnings=False)
-                        reply = read_message(message, "api", model, self._caller.tariff)
+                        reply = read_message(message, model, self._tariff)
                         self._caller.keep(entry.custom_id, reply)
                     else:
                         self._failed[entry.custom_id] = f"{entry.result.type} in its Message Batch"
@@ -178,7 +181,7 @@ class Batches:
             self._cache.run("UPDATE batches SET collected = 1 WHERE name = ?", name)
 
     def _service(self) -> "Service":
-        return cast("Service", cast(Any, self._caller.backend("api")).client.messages.batches)
+        return cast(AnthropicBackend, self._caller.backend("api")).client.messages.batches
 
 
 def in_waves(

@@ -15,21 +15,21 @@ from tenacity import (
 )
 
 from brierlab.core.clock import Clock
+from brierlab.research.backends.base import ModelBackend
 from brierlab.research.backends.calls import (
     Halted,
     Misconfigured,
-    ModelBackend,
     ModelReply,
     ModelRequest,
     Queued,
     Unanswered,
 )
-from brierlab.research.backends.tariff import Tariff
 from brierlab.research.budget import Budget
 from brierlab.research.cache import BATCH, Cache
 from brierlab.research.functions import Function
 from brierlab.research.settings import ResearchSettings
-from brierlab_strategy.recipe import Backend, Recipe
+from brierlab.research.telemetry import export_spans
+from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Snapshot
 
 BACKOFF_SECONDS = 0.5
@@ -78,12 +78,11 @@ class Caller:
         clock: Clock,
     ) -> None:
         self.settings, self.cache, self.budget, self.clock = settings, cache, budget, clock
-        self.tariff = Tariff(settings)
         self.paid: set[str] = set()
         self.interrupted = threading.Event()
         self._slots = threading.Semaphore(settings.concurrency)
         self._models: dict[object, ModelState] = {}
-        self._backends: dict[Backend, ModelBackend] = {}
+        self._backends: dict[str, ModelBackend] = {}
         self._dearest: dict[int, float] = {}
         self._opening = threading.Lock()
 
@@ -156,9 +155,8 @@ class Caller:
 
     def check(self, recipe: Recipe) -> None:
         """Raise `Halted` if not even the recipe's smallest call could be made."""
-        self.budget.check(
-            self.tariff.worst_of_size(recipe.backend, recipe.model, 0, recipe.max_tokens)
-        )
+        tariff = self.settings.tariff(recipe.backend)
+        self.budget.check(tariff.worst_of_size(recipe.model, 0, recipe.max_tokens))
         self.backend(recipe.backend)
 
     def keep(self, key: str, reply: ModelReply) -> ModelReply:
@@ -167,14 +165,16 @@ class Caller:
         self.paid.add(key)
         return reply
 
-    def backend(self, name: Backend) -> ModelBackend:
+    def backend(self, name: str) -> ModelBackend:
         with self._opening:
             if name not in self._backends:
-                self._backends[name] = self._open(name)
+                if self.settings.export_spans:
+                    export_spans()
+                self._backends[name] = self.settings.open_backend(name)
             return self._backends[name]
 
     def _attempt(self, key: str, request: ModelRequest, state: ModelState) -> ModelReply:
-        worst_usd = self.tariff.worst_usd(request)
+        worst_usd = self.settings.tariff(request.backend).worst_usd(request)
 
         def send() -> ModelReply:
             self._sleep(state.paused_until - time.monotonic())
@@ -197,18 +197,6 @@ class Caller:
 
         with state.turn():
             return self._spend(key, worst_usd * state.overrun, send)
-
-    def _open(self, name: Backend) -> ModelBackend:
-        if name == "headless":
-            from brierlab.research.backends.headless import HeadlessBackend
-
-            return HeadlessBackend(self.settings)
-        from brierlab.research.backends.sdk import SdkBackend
-        from brierlab.research.telemetry import export_spans
-
-        if self.settings.export_spans:
-            export_spans()
-        return SdkBackend(self.settings, local=name == "local")
 
     def _sleep(self, seconds: float) -> None:
         if self.interrupted.wait(max(seconds, 0)):

@@ -54,7 +54,7 @@ def estimate(
     if recipe.stage == "function":
         expected = worst = function.max_cost_usd if function else 0.0
     else:
-        tariff, texts = Tariff(settings), prompt_texts(workspace, recipe)
+        tariff, texts = settings.tariff(recipe.backend), prompt_texts(workspace, recipe)
         spread = rows[:: max(1, len(rows) // PRICED_SNAPSHOTS)]
         try:
             costs = [rollout_usd(tariff, recipe, texts, s) for s in pack.snapshots(spread)]
@@ -83,8 +83,8 @@ def rollout_usd(
         size = data + sum(len(texts[name].encode()) for name in ("guard", *prompts))
         size += earlier * BYTES_PER_EARLIER_REPLY
         tokens = int(size / BYTES_PER_TOKEN), int(recipe.max_tokens * TYPICAL_OUTPUT_SHARE)
-        typical += tariff.cost_usd(recipe.backend, recipe.model, *tokens)
-        worst += tariff.worst_of_size(recipe.backend, recipe.model, size, recipe.max_tokens)
+        typical += tariff.cost_usd(recipe.model, *tokens)
+        worst += tariff.worst_of_size(recipe.model, size, recipe.max_tokens)
     return typical * recipe.samples, worst * recipe.samples
 
 

@@ -3,35 +3,25 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from brierlab.core.clock import Clock
 from brierlab.core.http import Outage
 from brierlab.core.secrets import without_secrets
-from brierlab.evidence.documents import Documents
 from brierlab.evidence.frozen import from_stored, keywords, to_stored
-from brierlab.evidence.gdelt import Gdelt
+from brierlab.evidence.registry import SOURCES
 from brierlab.research.backends.calls import Unanswered
 from brierlab.research.briefs import identity
 from brierlab.research.cache import Cache
-from brierlab.research.settings import EvidenceSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence, Snapshot
 from brierlab_strategy.schema import digest
 
 
 class EvidenceSearch:
-    def __init__(
-        self,
-        workspace: Workspace,
-        settings: EvidenceSettings,
-        cache: Cache,
-        clock: Clock,
-    ) -> None:
+    def __init__(self, workspace: Workspace, settings: Any, cache: Cache, clock: Clock) -> None:
         self._cache, self._clock = cache, clock
-        self._sources: dict[str, Documents | Gdelt] = {
-            "documents": Documents(workspace.root / settings.documents),
-            "gdelt": Gdelt(settings.gdelt_url, settings.gdelt_interval_seconds),
-        }
+        self._sources = {name: source(settings, workspace) for name, source in SOURCES.items()}
 
     def search(
         self, source: str, query: str, snapshot: Snapshot, check: Callable[[], None]

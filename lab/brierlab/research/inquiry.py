@@ -111,7 +111,7 @@ class Inquiry:
         recipe = self.recipe
         request = ModelRequest(
             recipe.model, self._system(["search"]), market_brief(self.snapshot, False),
-            recipe.max_tokens, effort=recipe.effort, web_searches=WEB_SEARCHES,
+            recipe.max_tokens, recipe.backend, recipe.effort, web_searches=WEB_SEARCHES,
             salt=f"{identity(self.snapshot)}:{self.sample}",
         )  # fmt: skip
         reply = self.call(request)

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from brierlab.core.files import read_text, write_text
+from brierlab.research.settings import runnable
 from brierlab.workspace import Workspace, check_name
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
@@ -31,7 +32,7 @@ def pin_prompts(workspace: Workspace, recipe: Recipe) -> Recipe:
 
     A prompt that is not a hash yet is read from the file of that name, by default its own.
     """
-    if recipe.stage == "function":
+    if runnable(recipe).stage == "function":
         return recipe
     pins = {}
     for name in recipe.prompt_names:

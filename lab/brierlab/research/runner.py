@@ -71,7 +71,9 @@ class RecipeRunner:
         several_calls = recipe.stage in ("deep", "council") or samples > 1
         if not samples or not several_calls or recipe.stage == "function":
             return nullcontext()
-        _, worst_usd = rollout_usd(self.caller.tariff, recipe, self.texts, snapshot)
+        _, worst_usd = rollout_usd(
+            self.caller.settings.tariff(recipe.backend), recipe, self.texts, snapshot
+        )
         return self.caller.budget.admit(worst_usd)
 
     def _sample(

@@ -1,10 +1,17 @@
 """``config/research.toml``."""
 
-from pydantic import Field
+from typing import Annotated, Any
 
+from pydantic import AfterValidator, Field
+
+from brierlab.evidence.registry import SOURCES, evidence_settings_model
+from brierlab.research.backends.base import ModelBackend
+from brierlab.research.backends.registry import BACKENDS
+from brierlab.research.backends.tariff import Tariff, TokenPrice
 from brierlab.workspace import Workspace
+from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
-from brierlab_strategy.schema import Model
+from brierlab_strategy.schema import Model, with_tables
 
 
 class FunctionSettings(Model):
@@ -13,44 +20,45 @@ class FunctionSettings(Model):
     version: str = ""
 
 
-class HeadlessSettings(Model):
-    command: str = Field("claude", min_length=1)
-
-
-class LocalSettings(Model):
-    base_url: str = Field("http://127.0.0.1:8080", pattern=r"^https?://")
-
-
-class Price(Model):
-    """Dollars per million tokens."""
-
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-
-
-class EvidenceSettings(Model):
-    documents: str = "strategy/documents"
-    gdelt_url: str = Field("https://api.gdeltproject.org", pattern=r"^https?://")
-    gdelt_interval_seconds: float = Field(5.0, ge=0)
+def runnable(recipe: Recipe) -> Recipe:
+    """The recipe, if its backend and its sources are registered and go together."""
+    used = [("backend", recipe.backend, [*BACKENDS])]
+    used += [("source", name, [*SOURCES, "web"]) for name in recipe.sources]
+    for kind, name, known in used:
+        if name not in known:
+            raise InputError(f"{name!r} is not a {kind}. Use one of {', '.join(known)}.")
+    if "web" in recipe.sources and not BACKENDS[recipe.backend].searches_web:
+        raise InputError(
+            f'The backend {recipe.backend!r} has no web search. Remove "web" from sources.'
+        )
+    return recipe
 
 
 class ResearchSettings(Model):
+    """`research_settings` adds the backends' tables, and the sources' keys under ``evidence``."""
+
     concurrency: int = Field(8, ge=1, le=256)
     timeout_seconds: float = Field(300.0, gt=0)
     attempts: int = Field(4, ge=1, le=10)
     export_spans: bool = False
-    recipes: dict[str, Recipe] = {}
+    recipes: dict[str, Annotated[Recipe, AfterValidator(runnable)]] = {}
     bindings: dict[str, str] = {}
     functions: dict[str, FunctionSettings] = {}
-    headless: HeadlessSettings = HeadlessSettings()
-    local: LocalSettings = LocalSettings()
-    prices: dict[str, Price] = {}
-    evidence: EvidenceSettings = EvidenceSettings()
+    prices: dict[str, TokenPrice] = {}
+    evidence: Any = None
 
     @property
     def names(self) -> set[str]:
         return {*self.recipes, *self.bindings, *self.functions}
 
+    def tariff(self, backend: str) -> Tariff:
+        return Tariff(self.prices, BACKENDS[backend].free, BACKENDS[backend].turns)
+
+    def open_backend(self, name: str) -> ModelBackend:
+        return BACKENDS[name](getattr(self, name, None), self.tariff(name), self.timeout_seconds)
+
 
 def research_settings(workspace: Workspace) -> ResearchSettings:
-    return workspace.config("research", ResearchSettings)
+    tables = {name: own.settings_model for name, own in BACKENDS.items() if own.settings_model}
+    model = with_tables(ResearchSettings, evidence=evidence_settings_model(), **tables)
+    return workspace.config("research", model)

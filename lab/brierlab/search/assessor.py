@@ -7,7 +7,6 @@ from brierlab.core.display import dollars, usd
 from brierlab.core.files import read_text
 from brierlab.replay.frame import split_frame
 from brierlab.research.backends.calls import Misconfigured, Unanswered
-from brierlab.research.backends.tariff import Tariff
 from brierlab.research.lookup import resolve_recipe, trained_past
 from brierlab.research.prompts import archive_prompt
 from brierlab.search.assessor_brief import assessor_brief
@@ -65,9 +64,9 @@ class Assessor:
 
     def reserve_usd(self, max_usd: float) -> float:
         """What racing must leave: the assessor's share, and at least the worst case of its call."""
-        own, tariff = self._recipe, Tariff(self.track.researcher.settings)
+        own, tariff = self._recipe, self.track.researcher.settings.tariff(self._recipe.backend)
         try:
-            worst_usd = tariff.worst_of_size(own.backend, own.model, BRIEF_BYTES, own.max_tokens)
+            worst_usd = tariff.worst_of_size(own.model, BRIEF_BYTES, own.max_tokens)
         except Misconfigured as problem:
             raise InputError(f"Cannot ask the assessor: {problem}.") from None
         return max(self.config.budget_share * max_usd, worst_usd)

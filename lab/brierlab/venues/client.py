@@ -1,15 +1,19 @@
-"""What the three clients share: scanning, lookups and history, given each one's feeds and rows."""
+"""What every venue shares: scanning, lookups and history, given its own feeds and rows."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query, Scan
 from brierlab.venues.wire import Feed, Incomplete, Row, pages, read_batch, readable
 from brierlab_strategy.records import Book, Evidence, PricePoint, Quote, Resolution
+from brierlab_strategy.schema import Model
+
+# An unknown fee rate is never zero.
+DEFAULT_RATE = 0.05
 
 
 class PastQuote(NamedTuple):
@@ -26,15 +30,37 @@ class Client(ABC):
     know or whose rows cannot be read.
     """
 
-    name: str
+    name: ClassVar[str]
+    # Its table in config/venues.toml, with a default for every key.
+    settings_model: ClassVar[type[Model]]
+    # Every site that shows its prices. Web search is kept from them, or it would unblind a model.
+    domains: ClassVar[tuple[str, ...]]
+    currency = "$"
     id_field = "id"
     # Whether the open feed comes in the query's order, so that a scan can stop at its limit.
     sorts = True
     # Whether a market still shows its scheduled deadline once it has resolved.
     keeps_deadlines = True
 
+    def __init_subclass__(cls) -> None:
+        for required in ("name", "settings_model", "domains"):
+            if not getattr(cls, required, None):
+                raise TypeError(f"The venue {cls.__name__} must set {required}.")
+
     def __init__(self, settings: VenueSettings) -> None:
         self._max_pages = settings.max_pages
+
+    @staticmethod
+    def scheduled_rate(category: str, on: datetime) -> float:
+        """The published rate on a date, for a market whose own is not known.
+
+        A taker's fee is shares × rate × p(1 − p).
+        """
+        return DEFAULT_RATE
+
+    @staticmethod
+    def rounded_fee(fee_usd: float) -> float:
+        return fee_usd
 
     @abstractmethod
     def read(self, row: Row) -> Entry | None:

@@ -1,5 +1,6 @@
 """Kalshi's public market data, live and archived."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,12 +12,12 @@ from brierlab.core.http import Refused
 from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book, usable_mid
 from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.settings import VenueSettings
+from brierlab.venues.settings import Service, Url, VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Page, Row
-from brierlab_strategy.fees import KALSHI_RATE
 from brierlab_strategy.records import Book, Quote, Resolution
 
+FEE_RATE = 0.07
 TICKERS_PER_CALL = 100
 CANDLE_SECONDS_PER_CALL = 180 * 86_400
 # Kalshi gives no start time. A game's `occurrence_datetime` is its start plus this.
@@ -26,16 +27,31 @@ GAME_LENGTH = timedelta(hours=3)
 _GAME_SUFFIX = re.compile(r"-(\d\d[A-Z]{3}\d{2,6}[A-Z]{4,})$")
 
 
+class KalshiSettings(Service):
+    url: Url = "https://external-api.kalshi.com/trade-api/v2"
+
+
 class Kalshi(Client):
     name = "kalshi"
+    settings_model = KalshiSettings
+    domains = ("kalshi.com",)
     id_field = "ticker"
     sorts = False
 
     def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
-        self._http = settings.http(self.name, settings.kalshi.url, settings.kalshi.per_second)
+        self._http = settings.service(self.name)
         self._series: dict[str, Any] = {}
         self._batches_books = True
+
+    @staticmethod
+    def scheduled_rate(category: str, on: datetime) -> float:
+        return FEE_RATE
+
+    @staticmethod
+    def rounded_fee(fee_usd: float) -> float:
+        # The inner rounding keeps binary noise from tipping an exact fee into the next unit.
+        return math.ceil(round(fee_usd * 1e4, 6)) / 1e4
 
     def read(self, row: Row) -> Entry | None:
         if row.get("mve_collection_ticker") or row.get("market_type", "binary") != "binary":
@@ -55,7 +71,7 @@ class Kalshi(Client):
             market_id=wire.text(row["ticker"]),
             event_id=f"{self.name}:{game[1] if game else event}",
             question=wire.prose(row.get("title")),
-            fee_rate=KALSHI_RATE,
+            fee_rate=FEE_RATE,
             rules="\n\n".join(filter(None, rules)),
             labels=(yes, no if no not in ("", yes) else f"Not {yes}") if yes else ("Yes", "No"),
             is_open=status == "active",
@@ -141,7 +157,7 @@ class Kalshi(Client):
             listing,
             question=listing.question or wire.prose(event.get("title")),
             tags=tuple(dict.fromkeys(wire.text(tag) for tag in tags if tag)),
-            fee_rate=KALSHI_RATE * (1.0 if multiplier is None else multiplier),
+            fee_rate=FEE_RATE * (1.0 if multiplier is None else multiplier),
             url=f"https://kalshi.com/markets/{ticker.lower()}",
             series_ticker=ticker,
         )

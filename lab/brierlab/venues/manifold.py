@@ -10,7 +10,7 @@ from urllib.parse import quote
 from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book
 from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.settings import VenueSettings
+from brierlab.venues.settings import Service, Url, VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Incomplete, Page, Row
 from brierlab_strategy.records import Book, Evidence, Quote, Resolution
@@ -27,13 +27,24 @@ _CLOSING = ((1, "closing-day"), (7, "closing-week"), (30, "closing-month"), (90,
 _YEAR_9999_MS = 253_370_764_800_000
 
 
+class ManifoldSettings(Service):
+    url: Url = "https://api.manifold.markets/v0"
+
+
 class Manifold(Client):
     name = "manifold"
+    settings_model = ManifoldSettings
+    domains = ("manifold.markets",)
+    currency = "M$"
     keeps_deadlines = False
 
     def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
-        self._http = settings.http(self.name, settings.manifold.url, settings.manifold.per_second)
+        self._http = settings.service(self.name)
+
+    @staticmethod
+    def scheduled_rate(category: str, on: datetime) -> float:
+        return 0.0
 
     def read(self, row: Row) -> Entry | None:
         if row["outcomeType"] != "BINARY" or row["mechanism"] != "cpmm-1":

@@ -2,21 +2,24 @@
 
 import functools
 import json
+import math
 import re
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import quote
+
+from pydantic import Field
 
 from brierlab.core.http import Refused
 from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book
-from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.settings import VenueSettings
+from brierlab.venues.client import DEFAULT_RATE, Client, PastQuote
+from brierlab.venues.settings import Url, VenueSettings
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Page, Row
-from brierlab_strategy.fees import DEFAULT_RATE
 from brierlab_strategy.records import Book, Quote, Resolution
+from brierlab_strategy.schema import Model
 
 PAGE_SIZE = 100
 BOOKS_PER_CALL = 500
@@ -32,16 +35,47 @@ _ORDERS = {
 _GAME_SLUG = re.compile(r".+?-\d{4}-\d\d-\d\d")
 
 
+_RATES = {"crypto": 0.07, "geopolitics": 0.0} | dict.fromkeys(
+    ("politics", "finance", "tech", "mentions"), 0.04
+)
+_FEES_BEGAN = datetime(2026, 3, 30, tzinfo=UTC)
+_SPORTS_FEE_ROSE = datetime(2026, 7, 10, tzinfo=UTC)
+
+
+class PolymarketSettings(Model):
+    gamma_url: Url = "https://gamma-api.polymarket.com"
+    clob_url: Url = "https://clob.polymarket.com"
+    data_url: Url = "https://data-api.polymarket.com"
+    per_second: float = Field(15.0, gt=0)
+
+
 class Polymarket(Client):
     name = "polymarket"
+    settings_model = PolymarketSettings
+    domains = ("polymarket.com",)
 
     def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
-        services = settings.polymarket
+        services = settings.of(self.name)
         self._gamma, self._clob, self._data = (
             settings.http(self.name, url, services.per_second)
             for url in (services.gamma_url, services.clob_url, services.data_url)
         )
+
+    @staticmethod
+    def scheduled_rate(category: str, on: datetime) -> float:
+        # Some crypto and sports markets charged before the rest. Which ones is not recorded, so
+        # all of them are charged: a backtest should err against the strategy.
+        if category == "sports" and on < _SPORTS_FEE_ROSE:
+            return 0.03
+        if category != "crypto" and on < _FEES_BEGAN:
+            return 0.0
+        return _RATES.get(category, DEFAULT_RATE)
+
+    @staticmethod
+    def rounded_fee(fee_usd: float) -> float:
+        # The inner rounding keeps binary noise from tipping an exact fee into the next unit.
+        return math.floor(round(fee_usd * 1e5, 6)) / 1e5
 
     def read(self, row: Row) -> Entry | None:
         labels = [wire.text(label) for label in _array(row["outcomes"])]

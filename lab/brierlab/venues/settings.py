@@ -1,6 +1,6 @@
 """config/venues.toml."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -15,13 +15,6 @@ class Service(Model):
     per_second: float = Field(8.0, gt=0)
 
 
-class PolymarketServices(Model):
-    gamma_url: Url
-    clob_url: Url
-    data_url: Url
-    per_second: float = Field(15.0, gt=0)
-
-
 class OddsService(Service):
     sports: tuple[Annotated[str, Field(pattern=r"^\w+$")], ...]
     regions: tuple[str, ...] = Field(("us",), min_length=1)
@@ -31,14 +24,20 @@ class OddsService(Service):
 
 
 class VenueSettings(Model):
-    polymarket: PolymarketServices
-    kalshi: Service
-    manifold: Service
+    """`registry.venue_settings` adds a table for each venue."""
+
     odds: OddsService | None = None
     timeout_seconds: float = Field(20.0, gt=0)
     attempts: int = Field(3, ge=1)
     backoff_seconds: float = Field(1.0, ge=0)
     max_pages: int = Field(100, ge=1)
+
+    def of(self, venue: str) -> Any:
+        return getattr(self, venue)
+
+    def service(self, venue: str, secret: str = "") -> Http:
+        """For a venue whose table is a `Service`."""
+        return self.http(venue, self.of(venue).url, self.of(venue).per_second, secret)
 
     def http(self, name: str, url: str, per_second: float, secret: str = "") -> Http:
         return Http(

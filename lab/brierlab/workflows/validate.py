@@ -9,14 +9,13 @@ from typing import Any
 from brierlab.core.display import Result, counted
 from brierlab.core.files import read_toml
 from brierlab.core.plugins import plugin
-from brierlab.gates.real_money_limits import RealConfig
 from brierlab.genomes import load_genome
 from brierlab.journal.verify import verify_journal
 from brierlab.packs.cutoffs import load_cutoffs
 from brierlab.packs.taxonomy import load_taxonomy
 from brierlab.record.sharing import serve_settings
 from brierlab.research.prompts import prompt_texts
-from brierlab.research.settings import research_settings
+from brierlab.research.settings import research_settings, runnable
 from brierlab.search.config import search_config
 from brierlab.venues.registry import venue_settings
 from brierlab.workflows.git_hook import staged_problems
@@ -82,7 +81,6 @@ def config_loaders(workspace: Workspace) -> dict[str, Loader]:
     """How each settings file is read. Add a new one here, or to the live package's list."""
     loaders: dict[str, Loader] = {
         "config/limits.toml": Workspace.limits,
-        "config/real.toml": partial(Workspace.config, name="real", model=RealConfig),
         "config/venues.toml": venue_settings,
         "config/taxonomy.toml": load_taxonomy,
         "config/research.toml": research_settings,
@@ -116,7 +114,7 @@ def _check_unlisted(path: Path, workspace: Workspace) -> None:
 
 
 def _check_genome(path: Path, workspace: Workspace) -> None:
-    for recipe in load_genome(path, workspace=workspace).genome.recipes.values():
+    for recipe in map(runnable, load_genome(path, workspace=workspace).genome.recipes.values()):
         pins = [recipe.prompts.get(name, "") for name in recipe.prompt_names]
         if all(len(pin) == 64 for pin in pins):  # the others are pinned when first used
             prompt_texts(workspace, recipe)

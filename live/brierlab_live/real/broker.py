@@ -1,23 +1,46 @@
 """What a broker owes. Methods named ``send_*`` move funds, and only ``spend.py`` may call them."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any, Protocol, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
+from brierlab.core.display import usd
 from brierlab.journal.real import Intent, Order, Outcome
+from brierlab.workspace import Workspace
 from brierlab_live.real.secrets import scrub
 from brierlab_strategy.errors import InputError
+from brierlab_strategy.schema import Model
 
 MICRO = 1_000_000
+SMALLEST_ORDER_USD = 1.0
 # After this long, whatever was sent has filled, expired or been lost, and the broker shows which.
 SETTLING_TIME = timedelta(minutes=15)
 
 
 class Stop(Exception):
     """A reason not to go on, as a sentence that is safe to store and show."""
+
+
+def ceiling(most: float) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if value < 0:
+            raise ValueError("cannot be negative")
+        if value > most:
+            raise ValueError(f"above the hard ceiling of {most:g}; lower it")
+        return value
+
+    return AfterValidator(check)
+
+
+class ExactSettings(Model):
+    """No coercion, so that ``enabled = "no"`` or ``max_open = true`` is an error."""
+
+    model_config = ConfigDict(strict=True)
 
 
 class BrokerReply(BaseModel):
@@ -41,22 +64,61 @@ class Preview:
     before: dict[str, Any] = field(default_factory=dict)
 
 
-class Broker(Protocol):
+class BrokerSettings(ExactSettings):
+    @abstractmethod
+    def why_off(self) -> str | None:
+        """The setting that leaves the broker off, as the defaults must; None if it is on."""
+
+
+class Broker(ABC):
+    """``name`` heads its table in config/real.toml, and its line in ``live doctor``."""
+
+    name: ClassVar[str]
+    settings_model: ClassVar[type[BrokerSettings]]
+
+    def __init__(self, workspace: Workspace, settings: BrokerSettings) -> None:
+        if why := settings.why_off():
+            raise Stop(f"{self.name.capitalize()} is off: {why} in config/real.toml.")
+        self.workspace = workspace
+
+    @abstractmethod
     def cash_usd(self) -> float:
         """The account's cash. It raises unless the broker and its signer are healthy."""
-        ...
 
+    @abstractmethod
     def preview(self, order: Order) -> Preview:
         """Price the order, or a smaller one, without placing it."""
-        ...
 
+    @abstractmethod
     def send_order(self, intent: Intent) -> Outcome | None:
         """Send once. None, like any exception, means that the result is not known."""
-        ...
 
+    @abstractmethod
     def find(self, intent: Intent, settled: bool) -> Outcome | None:
         """Look for what an intent did. Only once ``settled`` can finding nothing mean unfilled."""
-        ...
+
+    def health(self) -> str:
+        """A sentence for ``live doctor``, which an error fails."""
+        return f"The account answers, with {usd(self.cash_usd())}."
+
+
+class WalletBroker(Broker):
+    """One whose funds visit a trading wallet for each order, and whose wins must be redeemed."""
+
+    @abstractmethod
+    def held_shares(self, token_ids: Iterable[str]) -> float: ...
+
+    @abstractmethod
+    def send_top_up(self, amount_usd: float) -> None:
+        """Fund the trading wallet with what a preview asked for."""
+
+    @abstractmethod
+    def send_sweep(self) -> None:
+        """Bring everything back from the trading wallet. Harmless to repeat."""
+
+    @abstractmethod
+    def send_redeem(self) -> None:
+        """Turn winning shares into cash. Harmless to repeat."""
 
 
 def read(model: type[ReplyT], data: Any, what: str) -> ReplyT:

@@ -44,7 +44,7 @@ def post_comment(
         with real.locked() as book:
             config = guardrails.check_comment(real, book, intent.id, COMMENT_MANA)
             outcome = spend.pay_comment(
-                real, ManifoldBroker(real.workspace, config.manifold), intent
+                real, ManifoldBroker(real.workspace, config.of(ManifoldBroker)), intent
             )
     except Exception as error:
         real.refuse("comment", market, "", problem(error))

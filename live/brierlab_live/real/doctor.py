@@ -2,21 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from brierlab.core.display import Result, counted, usd
 from brierlab.gates.halt import halt_file, is_halted
 from brierlab.gates.real_money import gate_status
-from brierlab.gates.real_money_limits import RealConfig, real_config
 from brierlab.record.lineup import lineup
-from brierlab.record.real_book import money, real_record
+from brierlab.record.real_book import real_record
 from brierlab.workflows.validate import config_problems
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.real.broker import Stop, problem
-from brierlab_live.real.manifold import ManifoldBroker
+from brierlab_live.real.config import open_broker, real_config, real_config_model
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.pearl import PearlBroker
+from brierlab_live.real.registry import BROKERS
 
 State = Literal["ok", "off", "fail"]
 CheckResult = tuple[State, str]
@@ -47,7 +47,10 @@ class Diagnosis(Result):
                 return check.detail
         if states["switch"].state == "off":
             return states["switch"].detail
-        if all(states[name].state == "off" for name in ("pearl", "manifold", "mech")):
+        if all(
+            states[name].state == "off"
+            for name in (*(own.name for own in BROKERS.values()), "mech")
+        ):
             return "No broker is switched on in config/real.toml."
         return None
 
@@ -140,33 +143,20 @@ def _brokers(workspace: Workspace, switched_on: bool) -> Iterator[Check]:
     try:
         config = real_config(workspace)
     except (ValueError, OSError):  # the switch's check has said why
-        config = RealConfig()
-    brokers = (
-        ("pearl", bool(config.pearl.folder), "pearl.folder is empty", _pearl),
-        ("manifold", config.manifold.enabled, "manifold.enabled is false", _manifold),
-        ("mech", config.mech.enabled, "mech.enabled is false", _mech),
-    )
-    for name, wanted, why_off, check in brokers:
-        if wanted and switched_on:
-            yield _run(name, check, workspace, config)
-        else:
-            yield Check(
-                name, "off", f"Not contacted: {'the switch is off' if wanted else why_off}."
-            )
+        config = real_config_model()()
 
+    def contact(name: str, why_off: str | None, health: Callable[[], str]) -> Check:
+        if why_off or not switched_on:
+            return Check(name, "off", f"Not contacted: {why_off or 'the switch is off'}.")
+        return _run(name, lambda: ("ok", health()))
 
-def _pearl(workspace: Workspace, config: RealConfig) -> CheckResult:
-    return (
-        "ok",
-        f"The signer is healthy, with {usd(PearlBroker(workspace, config.pearl).cash_usd())}.",
-    )
+    def broker_health(venue: str) -> str:
+        return open_broker(workspace, config, venue).health()
 
+    def mech_price() -> str:
+        price_usd, _ = Mech(workspace, config).price()
+        return f"It charges {usd(price_usd)} a request."
 
-def _manifold(workspace: Workspace, config: RealConfig) -> CheckResult:
-    cash = money("manifold", ManifoldBroker(workspace, config.manifold).cash_usd())
-    comments = counted(config.manifold.max_comments_per_day, "comment")
-    return "ok", f"The key works, with {cash}; at most {comments} a day."
-
-
-def _mech(workspace: Workspace, config: RealConfig) -> CheckResult:
-    return "ok", f"It charges {usd(Mech(workspace, config).price()[0])} a request."
+    for venue, broker in BROKERS.items():
+        yield contact(broker.name, config.of(broker).why_off(), partial(broker_health, venue))
+    yield contact("mech", None if config.mech.enabled else "mech.enabled is false", mech_price)

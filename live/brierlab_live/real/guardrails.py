@@ -4,15 +4,22 @@ from datetime import date
 
 from brierlab.core.display import usd
 from brierlab.gates.halt import is_halted
-from brierlab.gates.real_money_limits import RealConfig, real_config
 from brierlab.journal.real import Order, Outcome
 from brierlab.record.real_book import RealBook
-from brierlab_live.real.broker import Preview, Stop, max_cost_usd, micro_units, whole_cents
+from brierlab_live.real.broker import (
+    SMALLEST_ORDER_USD,
+    Preview,
+    Stop,
+    max_cost_usd,
+    micro_units,
+    whole_cents,
+)
+from brierlab_live.real.config import RealConfig, real_config
+from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mode import RealMode
 from brierlab_strategy.rule import fee_per_share
 from brierlab_strategy.schema import digest
 
-SMALLEST_ORDER_USD = 1.0
 # A price this far below the paper bet's means news that the forecast lacks, or another market.
 SUSPICIOUS_DISCOUNT = 0.10
 ROUNDING = 0.001
@@ -94,7 +101,7 @@ def check_mech(real: RealMode, book: RealBook, intent_id: str, price_usd: float)
 
 def check_comment(real: RealMode, book: RealBook, intent_id: str, price: float) -> RealConfig:
     config = check_spend(real, book, intent_id)
-    most = config.manifold.max_comments_per_day
+    most = config.of(ManifoldBroker).max_comments_per_day
     if book.spent_usd(real.clock().date(), "comment") + price > most * price:
         raise Stop(f"manifold.max_comments_per_day is {most}, which allows no more today.")
     return config

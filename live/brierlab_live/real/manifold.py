@@ -2,17 +2,27 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from brierlab.gates.real_money_limits import ManifoldSettings
+from brierlab.core.display import counted
 from brierlab.journal.real import Intent, Order, Outcome
+from brierlab.record.real_book import money
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import BrokerReply, Preview, Stop, read, whole_cents
-from brierlab_live.real.guardrails import SMALLEST_ORDER_USD
+from brierlab_live.real.broker import (
+    SMALLEST_ORDER_USD,
+    Broker,
+    BrokerReply,
+    BrokerSettings,
+    Preview,
+    Stop,
+    ceiling,
+    read,
+    whole_cents,
+)
 from brierlab_live.real.halt import halt
 
 KEY_VARIABLE = "MANIFOLD_API_KEY"
@@ -20,6 +30,14 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_MOVE = 0.05
 TRIM = 0.75
 EXPIRES_MILLISECONDS = 1000
+
+
+class ManifoldBrokerSettings(BrokerSettings):
+    enabled: bool = False
+    max_comments_per_day: Annotated[int, ceiling(50)] = 0
+
+    def why_off(self) -> str | None:
+        return None if self.enabled else "manifold.enabled is false"
 
 
 class _User(BrokerReply):
@@ -44,23 +62,29 @@ class _Bet(BrokerReply):
     probAfter: float
 
 
-class ManifoldBroker:
-    def __init__(self, workspace: Workspace, settings: ManifoldSettings) -> None:
-        if not settings.enabled:
-            raise Stop("Manifold is off in config/real.toml.")
+class ManifoldBroker(Broker):
+    name = "manifold"
+    settings_model = ManifoldBrokerSettings
+
+    def __init__(self, workspace: Workspace, settings: ManifoldBrokerSettings) -> None:
+        super().__init__(workspace, settings)
         key = os.environ.get(KEY_VARIABLE, "").strip()
         if not key:
             raise Stop(f"{KEY_VARIABLE} is not set.")
-        self._workspace = workspace
+        self._most_comments = settings.max_comments_per_day
         self._headers = {"Authorization": f"Key {key}"}
         venues = venue_settings(workspace)
-        url = urlsplit(venues.manifold.url)
+        url = urlsplit(venues.of("manifold").url)
         if url.scheme != "https" and url.hostname not in LOOPBACK:
             raise Stop("manifold.url in config/venues.toml is not https, so the key is not sent.")
-        self._http = venues.http("manifold", url.geturl(), venues.manifold.per_second, key)
+        self._http = venues.service("manifold", key)
 
     def cash_usd(self) -> float:
         return self._user().balance
+
+    def health(self) -> str:
+        cash, comments = money("manifold", self.cash_usd()), counted(self._most_comments, "comment")
+        return f"The key works, with {cash}; at most {comments} a day."
 
     def preview(self, order: Order) -> Preview:
         """Dry runs, trimmed until all of the stake fills and moves the price under five points."""
@@ -69,7 +93,7 @@ class ManifoldBroker:
             reply = self._call("POST", "/bet", json={**_body(order), "dryRun": True})
             bet = _read_bet(order, reply, "Manifold's dry run")
             if reply.get("betId") != "dry-run":
-                halt("Manifold took a dry run as a real bet.", workspace=self._workspace)
+                halt("Manifold took a dry run as a real bet.", workspace=self.workspace)
                 raise Stop("Manifold took a dry run as a real bet. Check your account.")
             whole = bet.shares > 0 and bet.amount >= order.stake_usd - 1e-6
             if whole and abs(bet.probAfter - bet.probBefore) < LARGEST_MOVE:

@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import Field
 
-from brierlab.gates.real_money_limits import RealConfig
 from brierlab.journal.real import Intent, Outcome
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import BrokerReply, Stop, read
+from brierlab_live.real.config import RealConfig
 from brierlab_live.real.pearl import PearlBroker
 
 DELIVERY_SECONDS = 120
@@ -40,7 +40,7 @@ class Mech:
         self._settings = config.mech
         if not (self._settings.address and self._settings.tool):
             raise Stop("Set mech.address and mech.tool in config/real.toml.")
-        self._pearl = PearlBroker(workspace, config.pearl)
+        self._pearl = PearlBroker(workspace, config.of(PearlBroker))
         self.probability: float | None = None
 
     def price(self) -> tuple[float, int]:

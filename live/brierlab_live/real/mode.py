@@ -8,11 +8,11 @@ from typing import Any
 from brierlab.core.checkpoint import catch_up
 from brierlab.core.clock import Clock
 from brierlab.gates.real_money import Gate
-from brierlab.gates.real_money_limits import real_config
 from brierlab.journal.paper import OfMarket
 from brierlab.journal.real import Purpose, Refusal
 from brierlab.record.real_book import RealBook
 from brierlab.workspace import Workspace
+from brierlab_live.real.config import real_config
 from brierlab_strategy.errors import InputError
 
 

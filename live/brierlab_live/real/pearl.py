@@ -13,22 +13,24 @@ from typing import Any
 
 from pydantic import Field
 
+from brierlab.core.display import usd
 from brierlab.core.http import Http
-from brierlab.gates.real_money_limits import PearlSettings
 from brierlab.journal.real import Intent, Order, Outcome
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import (
     MICRO,
+    SMALLEST_ORDER_USD,
     BrokerReply,
+    BrokerSettings,
     Preview,
     Stop,
+    WalletBroker,
     decimal_text,
     max_cost_usd,
     micro_units,
     read,
     whole_cents,
 )
-from brierlab_live.real.guardrails import SMALLEST_ORDER_USD
 from brierlab_live.real.secrets import pearl_environment, scrub
 
 SCRIPTS = ".claude/skills/connect-polymarket/scripts"
@@ -37,6 +39,13 @@ LIMIT_ORDER_SECONDS = 240
 SMALLEST_LIMIT_SHARES = 5.0
 # A match reaches the chain a few seconds later.
 CHAIN_WAITS_SECONDS: tuple[float, ...] = (0.0, 3.0, 5.0, 10.0)
+
+
+class PearlSettings(BrokerSettings):
+    folder: str = ""
+
+    def why_off(self) -> str | None:
+        return None if self.folder else "pearl.folder is empty"
 
 
 class _Server(BrokerReply):
@@ -75,10 +84,12 @@ class _Positions(BrokerReply):
     onchain_check: _OnChain
 
 
-class PearlBroker:
+class PearlBroker(WalletBroker):
+    name = "pearl"
+    settings_model = PearlSettings
+
     def __init__(self, workspace: Workspace, settings: PearlSettings) -> None:
-        if not settings.folder:
-            raise Stop("Pearl Connect is off: pearl.folder is empty in config/real.toml.")
+        super().__init__(workspace, settings)
         self._folder = workspace.root / Path(settings.folder).expanduser()
         path = self._folder / ".mcp.json"
         try:
@@ -106,6 +117,9 @@ class PearlBroker:
     def cash_usd(self) -> float:
         self.check_signer()
         return sum(self._balances())
+
+    def health(self) -> str:
+        return f"The signer is healthy, with {usd(self.cash_usd())}."
 
     def preview(self, order: Order) -> Preview:
         if not (order.token_id and order.token_id.isdecimal()):

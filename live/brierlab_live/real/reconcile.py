@@ -6,16 +6,14 @@ from typing import Any
 
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Result
-from brierlab.gates.real_money_limits import RealConfig, real_config
 from brierlab.journal.real import Intent, Outcome
 from brierlab.record.real_book import Spend, money
-from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.real.broker import SETTLING_TIME, Broker, Stop, problem
+from brierlab.workspace import WorkspaceLike, open_workspace
+from brierlab_live.real.broker import SETTLING_TIME, problem
+from brierlab_live.real.config import open_broker, real_config
 from brierlab_live.real.guardrails import breach
 from brierlab_live.real.halt import halt
-from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.pearl import PearlBroker
 from brierlab_strategy.errors import InputError
 
 
@@ -39,14 +37,6 @@ class Reconciled(Result):
             "Nothing is sent until that is known. If the broker never says, look at your account, "
             f"then run: brierlab live reconcile --id {self.unknown[0]} --shares N --cost X",
         ]
-
-
-def open_broker(workspace: Workspace, config: RealConfig, venue: str) -> Broker:
-    if venue == "polymarket":
-        return PearlBroker(workspace, config.pearl)
-    if venue == "manifold":
-        return ManifoldBroker(workspace, config.manifold)
-    raise Stop(f"There is no broker for {venue}.")
 
 
 def reconcile(

@@ -1,4 +1,4 @@
-"""The only module that sends anything: orders, Pearl's transfers, mech requests and comments."""
+"""The only module that sends anything: orders, wallet transfers, mech requests and comments."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,13 +6,20 @@ from dataclasses import replace
 from brierlab.gates.halt import is_halted
 from brierlab.journal.real import Intent, Order, Outcome
 from brierlab_live.real import guardrails
-from brierlab_live.real.broker import SETTLING_TIME, Preview, Stop, max_cost_usd, problem
+from brierlab_live.real.broker import (
+    SETTLING_TIME,
+    Preview,
+    Stop,
+    WalletBroker,
+    max_cost_usd,
+    problem,
+)
+from brierlab_live.real.config import open_broker
 from brierlab_live.real.doctor import require_doctor
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.pearl import PearlBroker
-from brierlab_live.real.reconcile import conclude, open_broker
+from brierlab_live.real.reconcile import conclude
 
 
 def place_order(real: RealMode, order: Order) -> Outcome | None:
@@ -33,12 +40,12 @@ def place_order(real: RealMode, order: Order) -> Outcome | None:
 
         order = replace(order, stake_usd=stake)
         seen = preview(order)
-        if isinstance(broker, PearlBroker):
-            if book.topping_up_since:
+        if isinstance(broker, WalletBroker):
+            if book.wallet(order.venue).topping_up_since:
                 raise Stop("An earlier top-up was never confirmed, and has not been swept back.")
             if seen.top_up_usd:
                 guardrails.check_order(real, book, order, cash)
-                _top_up(real, broker, seen.top_up_usd)
+                _top_up(real, broker, order.venue, seen.top_up_usd)
                 seen = preview(order)
         if seen.top_up_usd:
             raise Stop("The top-up did not reach the deposit wallet.")
@@ -67,31 +74,33 @@ def pay_comment(real: RealMode, manifold: ManifoldBroker, intent: Intent) -> Out
         return _send_once(real, intent, manifold.send_comment)
 
 
-def tidy_pearl(real: RealMode) -> None:
-    """Sweep funds back to Pearl's safe and redeem winnings. Both are harmless to repeat.
+def tidy_wallets(real: RealMode, venue: str) -> None:
+    """Sweep funds back from a venue's trading wallet, and redeem winnings.
 
-    They wait while any result is unknown, because the wallets' balances are what will reveal it.
+    Both wait while any result is unknown, because the wallets' balances are what will reveal it.
     """
     with real.locked() as book:
-        if book.unknown() or not (book.unswept or book.unredeemed):
+        wallet = book.wallet(venue)
+        if book.unknown() or not (wallet.unswept or wallet.unredeemed):
             return
-        pearl = PearlBroker(real.workspace, guardrails.permitted(real).pearl)
-        since = book.topping_up_since
-        if book.unswept and (since is None or real.clock() - since >= SETTLING_TIME):
-            pearl.send_sweep()
-            real.record("transfer", {"action": "sweep", "done": True})
-        if book.unredeemed and not book.unswept:
-            if pearl.held_shares(book.unredeemed):
+        broker = open_broker(real.workspace, guardrails.permitted(real), venue)
+        assert isinstance(broker, WalletBroker)
+        since = wallet.topping_up_since
+        if wallet.unswept and (since is None or real.clock() - since >= SETTLING_TIME):
+            broker.send_sweep()
+            real.record("transfer", {"venue": venue, "action": "sweep", "done": True})
+        if wallet.unredeemed and not wallet.unswept:
+            if broker.held_shares(wallet.unredeemed):
                 guardrails.permitted(real)
-                pearl.send_redeem()
-            done = not pearl.held_shares(book.unredeemed)
-            real.record("transfer", {"action": "redeem", "done": done})
+                broker.send_redeem()
+            done = not broker.held_shares(wallet.unredeemed)
+            real.record("transfer", {"venue": venue, "action": "redeem", "done": done})
 
 
-def _top_up(real: RealMode, pearl: PearlBroker, amount_usd: float) -> None:
-    transfer = {"action": "top-up", "amount_usd": amount_usd}
+def _top_up(real: RealMode, broker: WalletBroker, venue: str, amount_usd: float) -> None:
+    transfer = {"venue": venue, "action": "top-up", "amount_usd": amount_usd}
     real.record("transfer", {**transfer, "done": False})
-    pearl.send_top_up(amount_usd)
+    broker.send_top_up(amount_usd)
     real.record("transfer", {**transfer, "done": True})
 
 

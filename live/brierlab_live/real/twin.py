@@ -20,9 +20,10 @@ from brierlab.record.book import open_book, paper_state
 from brierlab.record.lineup import lineup
 from brierlab.record.real_book import Spend, money
 from brierlab_live.real import guardrails, spend
-from brierlab_live.real.broker import Stop, problem, whole_cents
+from brierlab_live.real.broker import Stop, WalletBroker, problem, whole_cents
 from brierlab_live.real.mode import RealMode
 from brierlab_live.real.reconcile import ask_brokers, describe
+from brierlab_live.real.registry import BROKERS
 from brierlab_strategy.rule import fee_per_share
 
 OLDEST_PAPER_BET = timedelta(minutes=10)
@@ -115,9 +116,11 @@ def _paid_usd(position: Spend, twin: Settle | None) -> float | None:
     return round(position.outcome.shares * twin.paid_usd / twin.shares, 6)
 
 
-def _tidy(real: RealMode) -> list[str]:
-    try:
-        spend.tidy_pearl(real)
-    except Exception as error:  # the funds are still ours, and the next tick tries again
-        return [f"Pearl's wallets were not swept or redeemed. {problem(error)}"]
-    return []
+def _tidy(real: RealMode) -> Iterator[str]:
+    for venue, broker in BROKERS.items():
+        try:
+            if issubclass(broker, WalletBroker):
+                spend.tidy_wallets(real, venue)
+        except Exception as error:  # the funds are still ours, and the next tick tries again
+            owner = broker.name.capitalize()
+            yield f"{owner}'s wallets were not swept or redeemed. {problem(error)}"

@@ -2,10 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from brierlab.core.secrets import without_secrets
-from brierlab_strategy.recipe import Backend, Effort
+from brierlab_strategy.recipe import Effort
 from brierlab_strategy.schema import digest
 
 
@@ -17,7 +17,7 @@ class ModelRequest:
     system: str
     user: str
     max_tokens: int
-    backend: Backend = "api"
+    backend: str = "api"
     effort: Effort | None = None
     schema: dict[str, Any] | None = None
     web_searches: int = 0
@@ -69,11 +69,6 @@ class ModelReply:
                 end = start + 1
             start = self.text.find("{", end)
         return found
-
-
-class ModelBackend(Protocol):
-    def send(self, request: ModelRequest) -> ModelReply:
-        """Make one attempt. Raises `Unanswered` if no reply came."""
 
 
 class Unanswered(Exception):

@@ -8,10 +8,13 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from brierlab.core.secrets import storable
+from brierlab.research.backends.base import ModelBackend
 from brierlab.research.backends.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.research.backends.tariff import Tariff
-from brierlab.research.settings import ResearchSettings
+from brierlab_strategy.schema import Model
 
 # An API key or a cloud provider's switch would move the bill off the subscription.
 ALLOWED_VARIABLES = (
@@ -28,19 +31,25 @@ _BAD_REPLIES = ("error_max_structured_output_retries", "error_max_budget_usd", "
 _INPUTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-class HeadlessBackend:
+class HeadlessSettings(Model):
+    command: str = Field("claude", min_length=1)
+
+
+class HeadlessBackend(ModelBackend):
     """Costs are the program's own estimates at API prices, and count against the budget."""
 
-    def __init__(self, settings: ResearchSettings) -> None:
-        found = shutil.which(Path(settings.headless.command).expanduser())
+    settings_model = HeadlessSettings
+    turns = 3  # it spends a turn on handing in structured output, and may try that again
+
+    def __init__(self, settings: HeadlessSettings, tariff: Tariff, timeout_seconds: float) -> None:
+        super().__init__(settings, tariff, timeout_seconds)
+        found = shutil.which(Path(settings.command).expanduser())
         if found is None:
             raise Misconfigured(
-                f"there is no program {settings.headless.command!r}. Install Claude Code, or set "
+                f"there is no program {settings.command!r}. Install Claude Code, or set "
                 "headless.command in config/research.toml"
             )
         self._program = str(Path(found).absolute())
-        self._timeout_seconds = settings.timeout_seconds
-        self._tariff = Tariff(settings)
 
     def send(self, request: ModelRequest) -> ModelReply:
         environment = {name: os.environ[name] for name in ALLOWED_VARIABLES if name in os.environ}
@@ -50,7 +59,7 @@ class HeadlessBackend:
                 done = subprocess.run(
                     self._arguments(request), input=request.user, cwd=empty, env=environment,
                     capture_output=True, encoding="utf-8", errors="replace",
-                    timeout=self._timeout_seconds,
+                    timeout=self.timeout_seconds,
                 )  # fmt: skip
         except subprocess.TimeoutExpired:
             raise Unanswered("claude timed out", retry=True, maybe_billed=True) from None
@@ -68,14 +77,14 @@ class HeadlessBackend:
             *(("--effort", request.effort) if request.effort else ()),
             *(("--json-schema", json.dumps(request.schema)) if request.schema else ()),
             "--system-prompt", request.system, *ISOLATION,
-            "--max-budget-usd", f"{self._tariff.worst_usd(request):.6f}",
+            "--max-budget-usd", f"{self.tariff.worst_usd(request):.6f}",
         ]  # fmt: skip
 
     def _reply(self, result: dict[str, Any], request: ModelRequest) -> ModelReply:
         usage, subtype = result.get("usage") or {}, str(result.get("subtype"))
         tokens = sum(int(usage.get(k) or 0) for k in _INPUTS), int(usage.get("output_tokens") or 0)
         stated = result.get("total_cost_usd")
-        cost_usd = self._tariff.worst_usd(request) if stated is None else max(0.0, float(stated))
+        cost_usd = self.tariff.worst_usd(request) if stated is None else max(0.0, float(stated))
         if subtype in _BAD_REPLIES:
             return ModelReply("", subtype, *tokens, cost_usd)
         if result.get("is_error") or subtype != "success":

@@ -2,31 +2,33 @@
 
 import json
 import os
+from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import anthropic
-import httpx2
+from pydantic import Field
 
 from brierlab.core.secrets import storable
+from brierlab.research.backends.base import ModelBackend
 from brierlab.research.backends.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.research.backends.tariff import WEB_SEARCH_USD, Tariff
-from brierlab.research.settings import ResearchSettings
-from brierlab_strategy.recipe import Backend
-
-# A search that found the market's own page would show a blind forecaster the price.
-VENUE_DOMAINS = ("polymarket.com", "kalshi.com", "manifold.markets")
-_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
+from brierlab.venues.registry import venue_domains
+from brierlab_strategy.schema import Model
 
 
-class SdkBackend:
+class _SdkBackend(ModelBackend):
     """The SDK's own retries are off, since each attempt must be reserved in the budget."""
 
-    def __init__(self, settings: ResearchSettings, local: bool) -> None:
-        self._tariff = Tariff(settings)
-        access = _local_access(settings) if local else _api_access()
-        self.client = anthropic.Anthropic(max_retries=0, timeout=settings.timeout_seconds, **access)
+    def __init__(self, settings: Any, tariff: Tariff, timeout_seconds: float) -> None:
+        import anthropic
+
+        super().__init__(settings, tariff, timeout_seconds)
+        self.client = anthropic.Anthropic(max_retries=0, timeout=timeout_seconds, **self.access())
+
+    @abstractmethod
+    def access(self) -> dict[str, Any]:
+        """The client's address and key."""
 
     def send(self, request: ModelRequest) -> ModelReply:
         with translated_errors():
@@ -36,34 +38,47 @@ class SdkBackend:
             message = json.loads(body)
             if not isinstance(message["content"], list):
                 raise TypeError
-            return read_message(message, request.backend, request.model, self._tariff, request)
+            return read_message(message, request.model, self.tariff, request)
         except (ValueError, LookupError, TypeError, AttributeError):
             problem = "the model server's reply is not a Messages API response"
             raise Unanswered(problem, maybe_billed=True) from None
 
 
-def _api_access() -> dict[str, Any]:
-    for variable, option in (
-        ("ANTHROPIC_API_KEY", "api_key"),
-        ("ANTHROPIC_AUTH_TOKEN", "auth_token"),
-    ):
-        if secret := os.environ.get(variable, "").strip():
-            return {option: secret}
-    raise Misconfigured(
-        'ANTHROPIC_API_KEY is not set. Set it, or give the recipe backend = "headless" or "local" '
-        "in config/research.toml"
-    )
+class AnthropicBackend(_SdkBackend):
+    searches_web = takes_batches = True
+
+    def access(self) -> dict[str, Any]:
+        for option in ("api_key", "auth_token"):
+            if secret := os.environ.get(f"ANTHROPIC_{option.upper()}", "").strip():
+                return {option: secret}
+        raise Misconfigured(
+            'ANTHROPIC_API_KEY is not set. Set it, or give the recipe backend = "headless" or '
+            '"local" in config/research.toml'
+        )
 
 
-def _local_access(settings: ResearchSettings) -> dict[str, Any]:
-    """Nothing that is meant for the hosted service goes to a local server."""
-    custom = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-    dropped = {line.partition(":")[0].strip(): anthropic.omit for line in custom if ":" in line}
-    return {"base_url": settings.local.base_url, "api_key": "local", "default_headers": dropped}
+class LocalSettings(Model):
+    base_url: str = Field("http://127.0.0.1:8080", pattern=r"^https?://")
+
+
+class LocalBackend(_SdkBackend):
+    settings_model = LocalSettings
+    free = True
+    follows_schema = False  # llama.cpp ignores the request's own
+
+    def access(self) -> dict[str, Any]:
+        """Nothing that is meant for the hosted service goes to a local server."""
+        from anthropic import omit
+
+        custom = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
+        dropped = {line.partition(":")[0].strip(): omit for line in custom if ":" in line}
+        return {"base_url": self.settings.base_url, "api_key": "local", "default_headers": dropped}
 
 
 def parameters(request: ModelRequest) -> dict[str, Any]:
     """The instructions come first and are the same for every market, so they can be cached."""
+    from anthropic import transform_schema
+
     system = {"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}
     body: dict[str, Any] = {
         "model": request.model,
@@ -73,23 +88,19 @@ def parameters(request: ModelRequest) -> dict[str, Any]:
     }
     output: dict[str, Any] = {"effort": request.effort} if request.effort else {}
     if request.schema:
-        schema = anthropic.transform_schema(request.schema)
+        schema = transform_schema(request.schema)
         output["format"] = {"type": "json_schema", "schema": schema}
     if output:
         body["output_config"] = output
     if request.web_searches:
         tool = {"type": "web_search_20260318", "name": "web_search", "allowed_callers": ["direct"]}
-        limits = {"max_uses": request.web_searches, "blocked_domains": list(VENUE_DOMAINS)}
+        limits = {"max_uses": request.web_searches, "blocked_domains": venue_domains()}
         body["tools"] = [tool | limits]
     return body
 
 
 def read_message(
-    message: dict[str, Any],
-    backend: Backend,
-    model: str,
-    tariff: Tariff,
-    sent: ModelRequest | None = None,
+    message: dict[str, Any], model: str, tariff: Tariff, sent: ModelRequest | None = None
 ) -> ModelReply:
     """A Messages API response as a priced reply. One without usage is charged its worst case."""
     usage = message.get("usage") or {}
@@ -99,7 +110,7 @@ def read_message(
     )
     searches = int((usage.get("server_tool_use") or {}).get("web_search_requests") or 0)
     cost_usd = searches * WEB_SEARCH_USD + tariff.cost_usd(
-        backend, model, fresh, output, cache_read_tokens=read, cache_write_tokens=written
+        model, fresh, output, cache_read_tokens=read, cache_write_tokens=written
     )
     blocks = message["content"]
     return ModelReply(
@@ -131,11 +142,14 @@ def _search_results(blocks: list[dict[str, Any]]) -> list[dict[str, str]]:
 @contextmanager
 def translated_errors() -> Iterator[None]:
     """The SDK's errors, as whether to try again and whether the attempt may have been billed."""
+    import anthropic
+    import httpx2
+
     try:
         yield
     except anthropic.APIStatusError as error:
         status, wait = error.status_code, None
-        problem = f"the model server answered {status}: {_detail(error)}"
+        problem = f"the model server answered {status}: {_detail(error.body)}"
         if status in (401, 402, 403, 404):
             remedy = "Check the key, its credit, the base URL and the recipe's model"
             raise Misconfigured(f"{problem}. {remedy}") from None
@@ -149,12 +163,13 @@ def translated_errors() -> Iterator[None]:
     except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
         cause = error.__cause__ if isinstance(error, anthropic.APIError) else error
         problem = f"the model server did not answer ({type(cause).__name__})"
-        sent = not isinstance(cause, _NEVER_SENT)
+        sent = not isinstance(
+            cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
+        )
         raise Unanswered(problem, retry=True, maybe_billed=sent) from None
 
 
-def _detail(error: anthropic.APIStatusError) -> str:
-    body: Any = error.body
+def _detail(body: Any) -> str:
     with suppress(LookupError, TypeError):
         body = body["error"]["message"]
     return " ".join(storable(str(body)).split())[:200].rstrip(".")

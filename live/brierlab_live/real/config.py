@@ -2,41 +2,17 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import Field
 
 from brierlab.core.files import read_toml
 from brierlab.workspace import Workspace
+from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
+from brierlab_live.real.registry import BROKERS
 from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import Model, parse
+from brierlab_strategy.schema import parse, with_tables
 
 
-def ceiling(most: float) -> AfterValidator:
-    def check(value: Any) -> Any:
-        if value < 0:
-            raise ValueError("cannot be negative")
-        if value > most:
-            raise ValueError(f"above the hard ceiling of {most:g}; lower it")
-        return value
-
-    return AfterValidator(check)
-
-
-class _Exact(Model):
-    """No coercion, so that ``enabled = "no"`` or ``max_open = true`` is an error."""
-
-    model_config = ConfigDict(strict=True)
-
-
-class PearlSettings(_Exact):
-    folder: str = ""
-
-
-class ManifoldSettings(_Exact):
-    enabled: bool = False
-    max_comments_per_day: Annotated[int, ceiling(50)] = 0
-
-
-class MechSettings(_Exact):
+class MechSettings(ExactSettings):
     enabled: bool = False
     chain: str = "gnosis"
     address: str = Field("", pattern=r"^(0x[0-9a-fA-F]{40})?$")
@@ -45,7 +21,7 @@ class MechSettings(_Exact):
     max_daily_usd: Annotated[float, ceiling(5)] = 0.5
 
 
-class RealConfig(_Exact):
+class RealConfig(ExactSettings):
     """One set of caps covers every venue, with M$1 counted as $1.
 
     The per-bet, per-event and share caps count stakes; the daily caps count fees too.
@@ -60,9 +36,21 @@ class RealConfig(_Exact):
     max_volume_share: Annotated[float, ceiling(0.02)] = 0.005
     max_daily_loss_usd: Annotated[float, ceiling(100)] = 5.0
     max_slippage: Annotated[float, ceiling(0.05)] = 0.02
-    pearl: PearlSettings = PearlSettings()
-    manifold: ManifoldSettings = ManifoldSettings()
     mech: MechSettings = MechSettings()
+
+    def of(self, broker: type[Broker]) -> Any:
+        """The broker's own table, which `real_config_model` adds."""
+        return getattr(self, broker.name)
+
+
+def real_config_model() -> type[RealConfig]:
+    return with_tables(RealConfig, **{own.name: own.settings_model for own in BROKERS.values()})
+
+
+def open_broker(workspace: Workspace, config: RealConfig, venue: str) -> Broker:
+    if venue not in BROKERS:
+        raise Stop(f"There is no broker for {venue}.")
+    return BROKERS[venue](workspace, config.of(BROKERS[venue]))
 
 
 def real_config(workspace: Workspace) -> RealConfig:
@@ -70,4 +58,4 @@ def real_config(workspace: Workspace) -> RealConfig:
     path = workspace.root / "config" / "real.toml"
     if not path.is_file():
         raise InputError(f"{path} is missing, so real money is off. Make it with: brierlab init")
-    return parse(RealConfig, read_toml(path), str(path))
+    return parse(real_config_model(), read_toml(path), str(path))

@@ -1,0 +1,32 @@
+"""What a model backend owes, and what the rest of the lab may ask about it."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from brierlab.research.backends.calls import ModelReply, ModelRequest
+from brierlab.research.backends.tariff import Tariff
+from brierlab_strategy.schema import Model
+
+
+class ModelBackend(ABC):
+    """Offline commands load the class too, so import a heavy library only inside its methods."""
+
+    # Its table in config/research.toml, if it has one, with a default for every key.
+    settings_model: ClassVar[type[Model] | None] = None
+    # Whether its models cost nothing unless config gives them a price.
+    free = False
+    # How many times one request may be billed in full.
+    turns = 1
+    # Whether it keeps to a request's JSON schema without being told it in words.
+    follows_schema = True
+    # One that searches must keep away from `venues.registry.venue_domains`.
+    searches_web = False
+    takes_batches = False
+
+    def __init__(self, settings: Any, tariff: Tariff, timeout_seconds: float) -> None:
+        """Raises `Misconfigured` if no call could work."""
+        self.settings, self.tariff, self.timeout_seconds = settings, tariff, timeout_seconds
+
+    @abstractmethod
+    def send(self, request: ModelRequest) -> ModelReply:
+        """Make one attempt, with no retry. Raises `Unanswered` if no reply came."""
