@@ -79,7 +79,8 @@ def main():
         swept, ours = timed(lambda: brierlab.sweep("raw:middle", "pack", GRID, workspace=folder))
         ledger = brierlab.backtest("raw:middle", "pack", "opt", workspace=folder).ledger
     frame, count = ledger.frame, len(swept.results)
-    side, ask, edge, fee, fraction, _ = ledger.forecasts.offers.T
+    names = ("side", "ask", "edge", "fee_per_usd", "kelly_stake")
+    side, ask, edge, fee, fraction = (ledger.forecasts.offers[name] for name in names)
     terms = ask, edge, fee, fraction, np.where(side > 0, frame.payout, 1 - frame.payout)
     columns = frame.decided_at, frame.settles_at, frame.event, *terms, ledger.forecasts.research_usd
     rows = list(zip(*(column.tolist() for column in columns), strict=True))

@@ -8,6 +8,7 @@ from datetime import datetime
 from brierlab_strategy import rule
 from brierlab_strategy.genome import Genes
 from brierlab_strategy.limits import Limits
+from brierlab_strategy.market import Market
 from brierlab_strategy.records import Answer, Side, Snapshot
 
 
@@ -46,7 +47,7 @@ class Bet:
     bound: str
 
 
-def market_terms(snapshot: Snapshot) -> rule.Market:
+def market_terms(snapshot: Snapshot) -> Market:
     def minutes_to(moment: datetime | None) -> float | None:
         return None if moment is None else (moment - snapshot.decided_at).total_seconds() / 60.0
 
@@ -56,7 +57,7 @@ def market_terms(snapshot: Snapshot) -> rule.Market:
         snapshot.fee_rate, snapshot.earlier_price,
         minutes_to(snapshot.deadline), minutes_to(snapshot.starts_at),
     )  # fmt: skip
-    return rule.Market(*(math.nan if value is None else value for value in values))
+    return Market(*(math.nan if value is None else value for value in values))
 
 
 def forecast(

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from brierlab_strategy.errors import InputError
+from brierlab_strategy.features import FEATURES
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.rule import Blend, Step
 from brierlab_strategy.schema import Model, did_you_mean, digest, parse
@@ -14,13 +15,11 @@ from brierlab_strategy.schema import Model, did_you_mean, digest, parse
 SIZING_GENES = ("min_edge", "kelly")
 
 
-class Stat(Model):
-    """The free first rung: a log-odds shift from the price, its recent move and the time left."""
-
-    bias: float = 0.0
-    slope: float = 0.0
-    momentum: float = 0.0
-    time_left: float = 0.0
+# The free first rung: a log-odds shift of the price, with a weight for each price feature.
+if TYPE_CHECKING:
+    Stat = Model
+else:
+    Stat = create_model("Stat", __base__=Model, **dict.fromkeys(FEATURES, (float, 0.0)))
 
 
 class Rung(Model):
@@ -66,11 +65,8 @@ class Genes(Model):
         return self.kelly > 0 and (bool(self.ladder) or self.stat != Stat())
 
     def terms(self) -> Blend:
-        stat = self.stat
-        return Blend(
-            stat.bias, stat.slope, stat.momentum, stat.time_left,
-            self.cost_multiple, self.blend == "last",
-        )  # fmt: skip
+        weights = tuple(getattr(self.stat, name) for name in FEATURES)
+        return Blend(weights, any(weights), self.cost_multiple, self.blend == "last")
 
 
 class Genome(Model):

@@ -8,8 +8,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# Forecasts of 0 and 1 are rounded, not certain, so log-odds are taken inside this margin.
-LOGIT_MARGIN = 0.01
+from brierlab_strategy.features import feature_values
+from brierlab_strategy.market import Market, logit, shifted
+
 # A stake is halved when the deadline is this far off, because the cash is tied up until then.
 HALF_STAKE_DAYS = 180.0
 
@@ -36,25 +37,11 @@ class Caps(NamedTuple):
     max_daily_usd: float
 
 
-class Market(NamedTuple):
-    price: float
-    bid: float
-    ask: float
-    yes_depth_usd: float
-    no_depth_usd: float
-    fee_rate: float
-    earlier_price: float
-    minutes_left: float
-    minutes_to_start: float
-
-
 class Blend(NamedTuple):
-    """A category's forecasting genes, other than its rungs."""
+    """A category's forecasting genes, other than its rungs. ``stat`` weighs each price feature."""
 
-    bias: float
-    slope: float
-    momentum: float
-    time_left: float
+    stat: tuple[float, ...]
+    uses_stat: bool
     cost_multiple: float
     unblended: bool
 
@@ -81,6 +68,19 @@ class Reply(NamedTuple):
     closer_look: bool
 
 
+class Climb(NamedTuple):
+    """``bought`` and ``skipped`` are bit masks of rungs; a skipped one was never asked.
+
+    ``needs`` is the rung whose reply is still NOT_YET, or −1 once the climb is complete.
+    """
+
+    probability: float
+    cost_usd: float
+    bought: int
+    skipped: int
+    needs: int
+
+
 class Offer(NamedTuple):
     """The better side of a market. ``side`` is 1 for YES, −1 for NO and 0 for neither."""
 
@@ -92,34 +92,8 @@ class Offer(NamedTuple):
     depth_usd: float
 
 
-def logit(probability: float) -> float:
-    inside = min(max(probability, LOGIT_MARGIN), 1.0 - LOGIT_MARGIN)
-    return math.log(inside / (1.0 - inside))
-
-
-def shifted(price: float, shift: float) -> float:
-    """The price moved by ``shift`` in log-odds."""
-    if shift == 0.0:
-        return price
-    raised = price * math.exp(min(max(shift, -30.0), 30.0))
-    return raised / (raised + (1.0 - price))
-
-
 def fee_per_share(price: float, rate: float) -> float:
     return rate * price * (1.0 - price)
-
-
-def stat_features(market: Market) -> tuple[float, float, float, float]:
-    """What the stat rung's bias, slope, momentum and time_left multiply."""
-    level = logit(market.price)
-    move = 0.0
-    if not math.isnan(market.earlier_price):
-        move = math.tanh(level - logit(market.earlier_price))
-    distance = 0.0
-    if not math.isnan(market.minutes_left):
-        days = max(market.minutes_left, 0.0) / 1440.0
-        distance = (days - 7.0) / (days + 7.0)
-    return 1.0, level, move, level * distance
 
 
 def tempered(gap: float, squash: float, junk_gap: float) -> float:
@@ -164,18 +138,15 @@ def plausible_gain(market: Market, probability: float, reach: float, caps: Caps)
 
 def climb(
     market: Market, blend: Blend, steps: Sequence[Step], replies: Sequence[Reply], caps: Caps
-) -> tuple[float, float, int, int, int]:
+) -> Climb:
     """Climb a ladder as far as it is worth going.
 
-    Returns the probability, the research cost, bit masks of the rungs bought and of those skipped
-    as never asked, and the rung whose reply is still NOT_YET (−1 once the climb is complete).
-    A caller that makes replies on demand fills that one in and climbs again.
+    A caller that makes replies on demand fills in the one that it needs, and climbs again.
     """
     base = 0.0
-    if blend.bias != 0.0 or blend.slope != 0.0 or blend.momentum != 0.0 or blend.time_left != 0.0:
-        one, level, move, late = stat_features(market)
-        base = blend.bias * one + blend.slope * level
-        base += blend.momentum * move + blend.time_left * late
+    if blend.uses_stat:
+        for feature, value in enumerate(feature_values(market)):
+            base += blend.stat[feature] * value
     probability = last_answer = shifted(market.price, base)
     lean, cost, bought, skipped, closer_look = 0.0, 0.0, 0, 0, False
     for rung in range(len(steps)):
@@ -187,7 +158,7 @@ def climb(
             break
         reply = replies[step.column]
         if reply.state == NOT_YET:
-            return probability, cost, bought, skipped, rung
+            return Climb(probability, cost, bought, skipped, rung)
         if reply.state == NEVER_ASKED:
             skipped |= 1 << rung
             continue
@@ -200,7 +171,7 @@ def climb(
             else:
                 lean = step.keep * lean + step.weight * signal(last_answer, market.price, step)
                 probability = shifted(market.price, base + lean)
-    return probability, cost, bought, skipped, -1
+    return Climb(probability, cost, bought, skipped, -1)
 
 
 def best_offer(market: Market, probability: float, caps: Caps) -> Offer:

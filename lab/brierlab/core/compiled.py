@@ -2,23 +2,28 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 
-from brierlab_strategy import rule
+from brierlab_strategy import market, rule
+from brierlab_strategy.features import FEATURE_CHAIN, FEATURES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_RULE_DIGEST = hashlib.sha256(inspect.getsource(rule).encode()).hexdigest()[:8]
+_MODULES = {rule, market, *(inspect.getmodule(feature.value) for feature in FEATURES.values())}
+_SOURCES = sorted(inspect.getsource(module) for module in _MODULES if module)
+_RULE_DIGEST = hashlib.sha256("".join(_SOURCES).encode()).hexdigest()[:8]
+_FUNCTIONS: Iterable[Any] = (
+    own for module in _MODULES for own in vars(module).values() if inspect.isfunction(own)
+)
 
-for _, _function in inspect.getmembers(rule, inspect.isfunction):
-    if _function.__module__ == rule.__name__:
-        register_jitable(error_model="numpy", forceinline=True)(_function)
+for _function in {*FEATURE_CHAIN, *(f for f in _FUNCTIONS if inspect.getmodule(f) in _MODULES)}:
+    register_jitable(error_model="numpy", forceinline=True)(_function)
 
 
 def compiled(function: Function) -> Function:

@@ -17,11 +17,13 @@ Pairs = Sequence[tuple[Ledger, Ledger]]
 
 def improved_by(pairs: Pairs, ahead: bool) -> str | None:
     """One of "net", "cost" or None. ``ahead`` says that the gain in net is beyond luck."""
-    if not brier_change(pairs)[1]:
+    _, brier_held = brier_change(pairs)
+    if not brier_held:
         return None
     if ahead:
         return "net"
-    spent, before = (sum(pair[at].forecasts.research_usd.sum() for pair in pairs) for at in (0, 1))
+    spent = sum(new.forecasts.research_usd.sum() for new, _ in pairs)
+    before = sum(old.forecasts.research_usd.sum() for _, old in pairs)
     if not 0 < (1 - COST_CUT) * before >= spent:
         return None
     behind = pooled([gamble(old, new) for new, old in pairs])

@@ -23,6 +23,7 @@ UNSEALED = "This unseals the transfer events: no verdict on them can say beats_m
 
 # Shared ids whose outcomes agree less often than this belong to different markets.
 SAME_MARKETS = 0.9
+_ALWAYS_MARKED = {"bias", "slope", "momentum", "time_left"}
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,14 @@ def _fitted_genes(genome: Genome) -> set[str]:
     """A mark for each category's blend that survives resizing it or moving it to another genome."""
     every = (genome.default, *genome.categories.values())
     fitted = (genes for genes in every if genes.trades and genes.blend == "logit")
-    return {digest(genes.model_dump(include={"stat", "ladder"}))[:12] for genes in fitted}
+    marks = set()
+    for genes in fitted:
+        # A feature added since must not change the marks that are already in journals.
+        unused = {name for name, weight in genes.stat if not weight} - _ALWAYS_MARKED
+        marks.add(
+            digest(genes.model_dump(include={"stat", "ladder"}, exclude={"stat": unused}))[:12]
+        )
+    return marks
 
 
 def _fits(workspace: Workspace, pack: Pack, genomes: Sequence[Genome]) -> list[JournalEntry]:

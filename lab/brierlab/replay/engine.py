@@ -41,11 +41,11 @@ class Forecasts:
     research_usd: Array
     bought: Array  # bit masks of rungs
     skipped: Array
-    offers: Array  # the fields of `rule.Offer` as columns
+    offers: Array  # records with the fields of `rule.Offer`
 
     @property
     def edge(self) -> Array:
-        return self.offers[:, 2]
+        return self.offers["edge"]
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class Ledger:
 
     @cached_property
     def side(self) -> Array:
-        return np.where(self.stake_usd > 0, self.forecasts.offers[:, 0], 0.0)
+        return np.where(self.stake_usd > 0, self.forecasts.offers["side"], 0.0)
 
     @property
     def ask(self) -> Array:
-        return self.forecasts.offers[:, 1]
+        return self.forecasts.offers["ask"]
 
     @cached_property
     def shares(self) -> Array:
@@ -72,7 +72,7 @@ class Ledger:
 
     @cached_property
     def fee_usd(self) -> Array:
-        return np.asarray(self.stake_usd * self.forecasts.offers[:, 3])
+        return np.asarray(self.stake_usd * self.forecasts.offers["fee_per_usd"])
 
     @property
     def yes_shares(self) -> Array:
@@ -87,9 +87,10 @@ class Ledger:
     @cached_property
     def wanted(self) -> Array:
         """Where the genome wanted to bet, before the limits had their say."""
-        min_edge, kelly = sizing(self.genes)
-        edge, category = self.forecasts.edge, self.frame.category
-        return np.asarray((edge > 0) & (edge >= min_edge[category, 0]) & (kelly[category, 0] > 0))
+        min_edge, kelly = (own.ravel()[self.frame.category] for own in sizing(self.genes))
+        return np.asarray(
+            (self.forecasts.edge > 0) & (self.forecasts.edge >= min_edge) & (kelly > 0)
+        )
 
     @cached_property
     def brier(self) -> Array:
@@ -130,16 +131,16 @@ def forecast(frame: Frame, genes: Genes | Sequence[Genes], caps: Caps) -> Foreca
     ladder = np.zeros(len(frame), np.int32) if isinstance(genes, Genes) else frame.category
     tables = [genes] if isinstance(genes, Genes) else genes
     steps = [r.step(frame.forecasters.index(r.forecaster)) for g in tables for r in g.ladder]
-    beliefs, rungs, offers = kernel.forecast(
+    probability, research_usd, bought, skipped, needs, offers = kernel.forecast(
         frame.markets, ladder, np.array([g.terms() for g in tables], kernel.BLEND),
         np.array(steps, kernel.STEP), np.cumsum([0, *(len(g.ladder) for g in tables)]),
         frame.replies, caps,
     )  # fmt: skip
-    stuck = np.flatnonzero(rungs[2] >= 0)
+    stuck = np.flatnonzero(needs >= 0)
     if len(stuck):
-        names = np.array([tables[ladder[at]].ladder[rungs[2, at]].forecaster for at in stuck])
+        names = np.array([tables[ladder[at]].ladder[needs[at]].forecaster for at in stuck])
         raise UncachedError(str(names[0]), frame.rows[stuck[names == names[0]]])
-    return Forecasts(beliefs[0], beliefs[1], rungs[0], rungs[1], offers)
+    return Forecasts(probability, research_usd, bought, skipped, offers)
 
 
 def totals(frame: Frame, offers: Array, min_edge: Array, kelly: Array, caps: Caps) -> Array:
@@ -147,13 +148,13 @@ def totals(frame: Frame, offers: Array, min_edge: Array, kelly: Array, caps: Cap
 
     ``min_edge`` and ``kelly`` are by category and genome. No result depends on the thread count.
     """
-    order, closing = _queue(frame, offers, offers[:, 2] >= min_edge.min(axis=1)[frame.category])
+    order, closing = _queue(frame, offers, offers["edge"] >= min_edge.min(axis=1)[frame.category])
 
     def block(columns: Array) -> Array:
         thresholds, fractions = min_edge.take(columns, axis=1), kelly.take(columns, axis=1)
-        live = offers[:, 2] >= thresholds.min(axis=1)[frame.category]
+        live = offers["edge"] >= thresholds.min(axis=1)[frame.category]
         return kernel.trade(
-            offers, order[live[order]], closing[live[closing]], frame.clock, frame.payout,
+            offers, order[live[order]], closing[live[closing]], frame.schedule, frame.payout,
             thresholds, fractions, caps, _NO_STAKES, _NO_BOUNDS,
         )  # fmt: skip
 
@@ -162,7 +163,7 @@ def totals(frame: Frame, offers: Array, min_edge: Array, kelly: Array, caps: Cap
         return block(np.arange(count))
     # Genomes with like thresholds skip the same rows, so they go in the same block.
     alike = np.argsort(min_edge.sum(axis=0), kind="stable")
-    result = np.empty((5, count))
+    result = np.empty((kernel.TOTALS, count))
     with ThreadPoolExecutor(THREADS) as pool:
         result[:, alike] = np.hstack(
             list(pool.map(block, np.split(alike, range(BLOCK, count, BLOCK))))
@@ -176,7 +177,7 @@ def replay(frame: Frame, genome: Genome, limits: Limits) -> Ledger:
     order, closing = _queue(frame, forecasts.offers, np.ones(len(frame), bool))
     stakes, bounds = np.zeros(len(frame)), np.full(len(frame), -1, np.int8)
     kernel.trade(
-        forecasts.offers, order, closing, frame.clock, frame.payout, *sizing(genes), caps,
+        forecasts.offers, order, closing, frame.schedule, frame.payout, *sizing(genes), caps,
         stakes, bounds,
     )  # fmt: skip
     return Ledger(frame, genes, forecasts, stakes, bounds)
@@ -184,10 +185,10 @@ def replay(frame: Frame, genome: Genome, limits: Limits) -> Ledger:
 
 def _queue(frame: Frame, offers: Array, considered: Array) -> tuple[Array, Array]:
     """The rows with an edge: in the order they are sized, and in the order they settle."""
-    live = considered & (offers[:, 0] != 0)
+    live = considered & (offers["side"] != 0)
     order = np.flatnonzero(live)
-    tick = frame.clock[order, 0]
+    tick = frame.schedule["tick"][order]
     if np.any(tick[1:] == tick[:-1]):
         # Largest edge first within a tick. Complex numbers sort by both parts in a single pass.
-        order = order[np.argsort(tick - 1j * offers[order, 2], kind="stable")]
+        order = order[np.argsort(tick - 1j * offers["edge"][order], kind="stable")]
     return order, frame.settling_order[live[frame.settling_order]]

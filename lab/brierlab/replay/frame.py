@@ -10,7 +10,7 @@ import pandas as pd
 from brierlab.core.arrays import Array
 from brierlab.packs.pack import Pack
 from brierlab.packs.replies import CONTAMINATED, REPLY, Replies, no_replies
-from brierlab.replay.kernel import MARKET
+from brierlab.replay.kernel import MARKET, SCHEDULE
 from brierlab.stats.accuracy import is_binary
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.rule import NEVER_ASKED
@@ -64,17 +64,18 @@ class Frame:
         return replace(self, payout=np.array(payout, float))
 
     @cached_property
-    def clock(self) -> Array:
-        """Each snapshot's tick, the tick before which it settles, its day, event and category."""
+    def schedule(self) -> Array:
+        """A `kernel.SCHEDULE` record for each snapshot."""
         moments, tick = np.unique(self.decided_at, return_inverse=True)
-        settling = np.maximum(np.searchsorted(moments, self.settles_at), tick + 1)
-        day = self.decided_at // _DAY - self.decided_at[:1] // _DAY
-        columns = (tick, settling, day, self.event, self.category)
-        return np.stack(columns, axis=1).astype(np.int32)
+        schedule = np.empty(len(self), SCHEDULE)
+        schedule["tick"], schedule["event"], schedule["category"] = tick, self.event, self.category
+        schedule["settling_tick"] = np.maximum(np.searchsorted(moments, self.settles_at), tick + 1)
+        schedule["day"] = self.decided_at // _DAY - self.decided_at[:1] // _DAY
+        return schedule
 
     @cached_property
     def settling_order(self) -> Array:
-        return np.lexsort((self.settles_at, self.clock[:, 1]))
+        return np.lexsort((self.settles_at, self.schedule["settling_tick"]))
 
 
 def frame_of(pack: Pack, rows: Array, replies: Mapping[str, Replies]) -> Frame:

@@ -7,8 +7,10 @@ import numpy as np
 from brierlab.core.arrays import Array
 from brierlab.core.compiled import compiled
 from brierlab_strategy import rule
+from brierlab_strategy.features import FEATURES, feature_values
+from brierlab_strategy.market import Market
 
-_KINDS = {float: "f8", int: "i8", bool: "?"}
+_KINDS = {float: "f8", int: "i8", bool: "?", tuple[float, ...]: f"({len(FEATURES)},)f8"}
 
 
 def record_type(fields: Any) -> np.dtype[Any]:
@@ -16,67 +18,68 @@ def record_type(fields: Any) -> np.dtype[Any]:
     return np.dtype([(name, _KINDS[kind]) for name, kind in fields.__annotations__.items()])
 
 
-MARKET, BLEND, STEP, OFFER = map(record_type, (rule.Market, rule.Blend, rule.Step, rule.Offer))
-# A row of `trade`'s totals. Variance is zero unless payouts are probabilities.
-PNL, FEES, BETS, STAKED, VARIANCE = range(5)
+MARKET, BLEND, STEP, OFFER = map(record_type, (Market, rule.Blend, rule.Step, rule.Offer))
+# Where a snapshot falls in a replay: it is sized in ``tick`` and settles before ``settling_tick``.
+SCHEDULE = np.dtype(
+    [(name, "i4") for name in ("tick", "settling_tick", "day", "event", "category")]
+)
+# The rows of `trade`'s totals. Variance is zero unless payouts are probabilities.
+TOTALS = 5
+PNL, FEES, BETS, STAKED, VARIANCE = range(TOTALS)
+PRICE_FEATURES = len(FEATURES)
 
 
 @compiled
 def forecast(
     markets: Any, ladder: Array, blends: Any, steps: Any, first_step: Array, replies: Any,
     caps: rule.Caps,
-) -> tuple[Array, Array, Array]:  # fmt: skip
-    """Climb each snapshot's ladder: (probability, cost), (bought, skipped, needs) and offers."""
+) -> tuple[Array, Array, Array, Array, Array, Array]:  # fmt: skip
+    """Climb each snapshot's ladder. Returns the fields of `rule.Climb` as arrays, then offers."""
     count = len(markets)
-    beliefs = np.empty((2, count))
-    rungs = np.empty((3, count), np.int16)
-    offers = np.empty((count, 6))
+    probability, cost_usd, offers = np.empty(count), np.empty(count), np.empty(count, OFFER)
+    bought, skipped = np.empty(count, np.int16), np.empty(count, np.int16)
+    needs = np.empty(count, np.int16)
     for row in range(count):
         own = ladder[row]
         own_steps = steps[first_step[own] : first_step[own + 1]]
-        probability, cost, bought, skipped, needs = rule.climb(
-            markets[row], blends[own], own_steps, replies[row], caps
-        )
-        beliefs[0, row], beliefs[1, row] = probability, cost
-        rungs[0, row], rungs[1, row], rungs[2, row] = bought, skipped, needs
-        offer = rule.best_offer(markets[row], probability, caps)
-        for field in range(6):
-            offers[row, field] = offer[field]
-    return beliefs, rungs, offers
+        climb = rule.climb(markets[row], blends[own], own_steps, replies[row], caps)
+        probability[row], cost_usd[row], bought[row], skipped[row], needs[row] = climb
+        best, kept = rule.best_offer(markets[row], climb.probability, caps), offers[row]
+        kept.side, kept.ask, kept.edge, kept.fee_per_usd, kept.kelly_stake, kept.depth_usd = best
+    return probability, cost_usd, bought, skipped, needs, offers
 
 
 @compiled
 def features(markets: Any, steps: Any, replies: Any) -> Array:
-    """The stat rung's four features, then each step's signal (0 where it has no answer)."""
-    values = np.zeros((len(markets), 4 + len(steps)))
+    """The price features, then each step's signal (0 where it has no answer)."""
+    values = np.zeros((len(markets), PRICE_FEATURES + len(steps)))
     for row in range(len(markets)):
-        stat = rule.stat_features(markets[row])
-        for column in range(4):
-            values[row, column] = stat[column]
+        for column, value in enumerate(feature_values(markets[row])):
+            values[row, column] = value
         for column in range(len(steps)):
             reply = replies[row, steps[column].column]
             if reply.state == rule.ANSWERED:
                 signal = rule.signal(reply.probability, markets[row].price, steps[column])
-                values[row, 4 + column] = signal
+                values[row, PRICE_FEATURES + column] = signal
     return values
 
 
 @compiled
 def trade(
-    offers: Array, order: Array, closing: Array, clock: Array, payout: Array,
+    offers: Any, order: Array, closing: Array, schedule: Any, payout: Array,
     min_edge: Array, kelly: Array, caps: rule.Caps, stakes: Array, bounds: Array,
 ) -> Array:  # fmt: skip
     """Replay the rows in ``order`` for a block of genomes, and return their totals.
 
-    ``closing`` holds the same rows in the order they settle. ``clock`` has a row's tick, settling
-    tick, day, event and category. ``min_edge`` and ``kelly`` are by category and genome. Unless
-    ``stakes`` is empty, it and ``bounds`` receive the first genome's decisions.
+    ``closing`` holds the same rows in the order they settle. ``min_edge`` and ``kelly`` are by
+    category and genome. Unless ``stakes`` is empty, it and ``bounds`` receive the first genome's
+    decisions.
 
     Time is the outer loop and genomes the inner one, which compiles to vector instructions. A row
     that any genome bets on borrows a slot of stakes until it settles, and so does its event.
     """
     width = min_edge.shape[1]
-    totals = np.zeros((5, width))
+    totals = np.zeros((TOTALS, width))
     cash, staked, open_count = np.full(width, caps.bankroll_usd), np.zeros(width), np.zeros(width)
     spent_today, opened = np.zeros(width), np.zeros(width)
 
@@ -86,39 +89,45 @@ def trade(
     held_used, exposed_used = 0, 1
     exposed[0] = 0.0  # stays zero: the slot of every event with nothing open
     slot_of = np.full(len(offers), -1, np.int32)
-    event_slot = np.zeros(clock[:, 3].max() + 1 if len(order) else 0, np.int32)
+    event_slot = np.zeros(schedule.event.max() + 1 if len(order) else 0, np.int32)
     event_rows = np.zeros(slots, np.int32)
 
     tick, day, closed = -1, -1, 0
     for row in order:
-        if clock[row, 0] != tick:
-            tick = clock[row, 0]
+        if schedule[row].tick != tick:
+            tick = schedule[row].tick
             opened[:] = 0.0
-            if clock[row, 2] != day:
-                day = clock[row, 2]
+            if schedule[row].day != day:
+                day = schedule[row].day
                 spent_today[:] = 0.0
-            while closed < len(closing) and clock[closing[closed], 1] <= tick:
+            while closed < len(closing) and schedule[closing[closed]].settling_tick <= tick:
                 done = closing[closed]
                 closed += 1
                 slot = slot_of[done]
                 if slot < 0:
                     continue
-                shared = event_slot[clock[done, 3]]
-                won = payout[done] if offers[done, 0] > 0 else 1.0 - payout[done]
+                shared = event_slot[schedule[done].event]
+                won = payout[done] if offers[done].side > 0 else 1.0 - payout[done]
                 _settle(
-                    held[slot], won / offers[done, 1], cash, staked, open_count, exposed[shared]
+                    held[slot], won / offers[done].ask, cash, staked, open_count, exposed[shared]
                 )
                 held_used -= 1
                 free_held[held_used] = slot
                 event_rows[shared] -= 1
                 if event_rows[shared] == 0:
-                    event_slot[clock[done, 3]] = 0
+                    event_slot[schedule[done].event] = 0
                     exposed_used -= 1
                     free_exposed[exposed_used] = shared
 
-        terms = offers[row]
-        offer = rule.Offer(terms[0], terms[1], terms[2], terms[3], terms[4], terms[5])
-        slot, shared, category = free_held[held_used], event_slot[clock[row, 3]], clock[row, 4]
+        own = offers[row]  # copied, so that the loops below need not read it again
+        offer = rule.Offer(
+            own.side, own.ask, own.edge, own.fee_per_usd, own.kelly_stake, own.depth_usd
+        )
+        slot, shared, category = (
+            free_held[held_used],
+            event_slot[schedule[row].event],
+            schedule[row].category,
+        )
         stake, in_event = held[slot], exposed[shared]
         thresholds, fractions = min_edge[category], kelly[category]
         bettors = 0
@@ -145,7 +154,7 @@ def trade(
         slot_of[row] = slot
         held_used += 1
         if shared == 0:
-            shared = event_slot[clock[row, 3]] = free_exposed[exposed_used]
+            shared = event_slot[schedule[row].event] = free_exposed[exposed_used]
             exposed_used += 1
             exposed[shared] = 0.0
         event_rows[shared] += 1

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from brierlab.core.arrays import Array
 from brierlab.core.display import dollars
 from brierlab.genomes import ladder_text
 from brierlab.replay.engine import replay
-from brierlab.replay.frame import covered
+from brierlab.replay.frame import Frame, covered
 from brierlab.replay.scorecard import scorecard
 from brierlab.search.tune import Search
 from brierlab_strategy.genome import Genes, Genome
@@ -36,24 +37,26 @@ def figures(search: Search, start: Genome, champion: Genome) -> dict[str, Any]:
 
 def _changes(search: Search, start: Genome, champion: Genome) -> list[dict[str, Any]]:
     """By group of categories, gains over the start in dollars a snapshot."""
-    gains = {}
-    for name, frame in (("expected", search.expected), ("held_out", search.held_out)):
+
+    def by_group(frame: Frame) -> tuple[Array, Array]:
         new, old = (replay(frame, genome, search.limits).net_usd for genome in (champion, start))
         group, size = search.group_of[frame.category], len(search.groups)
         count = np.bincount(group, minlength=size)
-        gains[name] = np.bincount(group, new - old, size) / np.maximum(count, 1), count
+        return np.bincount(group, new - old, size) / np.maximum(count, 1), count
+
+    (expected, snapshots), (held_out, _) = by_group(search.expected), by_group(search.held_out)
     return [
         {
             "category": name,
             "before": describe(start.genes(name)),
             "after": describe(champion.genes(name)),
             "changed": start.genes(name) != champion.genes(name),
-            "opt_snapshots": int(gains["expected"][1][own]),
-            "expected_gain_usd": dollars(gains["expected"][0][own]),
-            "held_out_gain_usd": dollars(gains["held_out"][0][own]),
+            "opt_snapshots": int(snapshots[own]),
+            "expected_gain_usd": dollars(expected[own]),
+            "held_out_gain_usd": dollars(held_out[own]),
         }
         for own, name in enumerate(search.groups)
-        if gains["expected"][1][own]
+        if snapshots[own]
     ]
 
 

@@ -13,8 +13,9 @@ from scipy.special import expit, logit
 
 from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
+from brierlab.replay.kernel import PRICE_FEATURES
 from brierlab.search import priors
-from brierlab.search.shapes import fit_shapes, signals
+from brierlab.search.shapes import BIAS, FORECASTERS, ON_PRICE, fit_shapes, signals
 from brierlab.stats.intervals import event_weights
 from brierlab_strategy.genome import Rung
 
@@ -78,10 +79,12 @@ def _with_consensus(information: Array) -> Array:
     whether the shared view is right: one weight in place of many. This is one-factor analysis.
     """
     mix = np.zeros(len(information))
-    if len(information) >= 6 and information[0, 0] > 0:
+    events = information[BIAS, BIAS]  # weighted by their variance
+    if len(information) - PRICE_FEATURES >= 2 and events > 0:
         # What the price alone predicts of a gap is not agreement.
-        on_price = np.linalg.solve(information[:2, :2] + 1e-9 * np.eye(2), information[:2, 4:])
-        moments = (information[4:, 4:] - information[4:, :2] @ on_price) / information[0, 0]
+        of_price, with_gaps = information[ON_PRICE][:, ON_PRICE], information[ON_PRICE, FORECASTERS]
+        habits = np.linalg.solve(of_price + 1e-9 * np.eye(len(ON_PRICE)), with_gaps)
+        moments = (information[FORECASTERS, FORECASTERS] - with_gaps.T @ habits) / events
         moments += 1e-4 * np.eye(len(moments))
         variance = moments.diagonal()
         loading = np.full(len(moments), np.sqrt(variance.min() / 2))
@@ -92,14 +95,14 @@ def _with_consensus(information: Array) -> Array:
             loading = np.maximum(shared / (1.0 - scores @ loading + scores @ shared), 0.0)
             noise = np.maximum(variance - loading * shared, 0.1 * variance)
         # In log-odds as the runner-up sees them, since one forecaster alone is no consensus.
-        mix[4:] = scores * np.sort(loading)[-2]
+        mix[FORECASTERS] = scores * np.sort(loading)[-2]
     return np.column_stack([np.eye(len(mix)), mix])
 
 
 def _posterior_mean(score: Array, information: Array, rng: np.random.Generator) -> Array:
     """Gibbs sampling of a spike-and-slab prior, with every group updated at once."""
     groups, width = score.shape
-    slabs, chances = zip(*priors.features(forecasters=width - 5), strict=True)
+    slabs, chances = zip(*priors.of_features(forecasters=width - PRICE_FEATURES - 1), strict=True)
     hyper_priors = [
         priors.share_prior(chance)[:, None] + slab.log_prior
         for chance, slab in zip(chances, slabs, strict=True)
@@ -113,10 +116,8 @@ def _posterior_mean(score: Array, information: Array, rng: np.random.Generator) 
         for j in range(width):
             # One feature: its share and slab with its weights summed out, then the weights.
             curvature = information[:, j, j] * beatable
-            others = (information[:, j] * weights).sum(axis=1) * beatable - curvature * weights[
-                :, j
-            ]
-            pull = score[:, j] * beatable - others
+            explained = (information[:, j] * weights).sum(axis=1) * beatable
+            pull = score[:, j] * beatable - (explained - curvature * weights[:, j])
             factor = priors.log_bayes_factor(pull[:, None], curvature[:, None], slabs[j])
             present = np.log(shares) + factor
             either = np.logaddexp(np.log1p(-shares), present)

@@ -7,7 +7,8 @@ import numpy as np
 from brierlab.core.arrays import Array
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
-from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing, values
+from brierlab.replay.kernel import OFFER
+from brierlab.search.objective import ScoredGenes, Worth, best_kappa, best_sizing, values
 from brierlab_strategy.genome import Genes
 from brierlab_strategy.rule import Caps
 
@@ -21,14 +22,13 @@ class JointObjective:
         self._parts = [frame.take(rows) for rows in self.rows]
         # Most calls change one category, so the others' forecasts are kept from the call before.
         self._genes: list[Genes | None] = [None] * len(self.rows)
-        self._offers, self._research = np.zeros((len(frame), 6)), np.zeros(len(self.rows))
+        self._offers, self._research = np.zeros(len(frame), OFFER), np.zeros(len(self.rows))
 
-    def worth(self, genes: Sequence[Genes]) -> tuple[float, float]:
-        """The objective and the expected net, in dollars."""
+    def worth(self, genes: Sequence[Genes]) -> Worth:
         self._forecast(genes)
         totals = engine.totals(self.frame, self._offers, *engine.sizing(genes), self.caps)
         value, expected = values(totals, self._research.sum(), self.caps)
-        return float(value[0]), float(expected[0])
+        return Worth(value.item(), expected.item())
 
     def size(self, own: Genes, categories: Array, others: Sequence[Genes]) -> ScoredGenes:
         """``own`` at its best κ, θ and λ in ``categories``, beside the others' genes."""

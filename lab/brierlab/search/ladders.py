@@ -1,23 +1,40 @@
 """One group's search problem, and the blend weights that any ladder should have in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from brierlab.core.arrays import Array
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
+from brierlab.replay.kernel import PRICE_FEATURES
 from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing
-from brierlab.search.shapes import signals
+from brierlab.search.shapes import BIAS, FORECASTERS, ON_PRICE, SLOPE, signals
+from brierlab_strategy.features import FEATURES
 from brierlab_strategy.genome import Genes, Rung, Stat
 from brierlab_strategy.rule import ANSWERED, NEVER_ASKED, Caps
 
 # A stat coefficient that moves the log-odds by less than this is dropped, for a readable genome.
 SMALLEST_EFFECT = 0.02
 # Roughly what a unit of explained log-odds variance earns a dollar of capped stake.
-_WORTH = 0.25
+USD_PER_VARIANCE = 0.25
+# Price features are dropped in this order: the latest first, and the two plainest last.
+_DROP_ORDER = [
+    *(own for own in reversed(range(PRICE_FEATURES)) if own not in ON_PRICE),
+    BIAS,
+    SLOPE,
+]
+
+
+class _Moments(NamedTuple):
+    """Weighted products of the features: with each other, and with the fit's shift."""
+
+    gram: Array
+    cross: Array
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,7 @@ class LadderProblem:
 
     A ladder's weights are the least-squares projection of the fit's ``shift`` onto what the ladder
     can see. They inherit the fit's shrinkage, and noise-free targets need few rows.
+    A forecaster is given by its position in ``rungs``.
     """
 
     frame: Frame
@@ -44,9 +62,11 @@ class LadderProblem:
         return np.asarray(weight / weight.sum())
 
     @cached_property
-    def moments(self) -> tuple[Array, Array]:
+    def moments(self) -> _Moments:
         weighted = self.features.T * self.weight
-        return weighted @ self.features + 1e-4 * np.eye(len(weighted)), weighted @ self.shift
+        return _Moments(
+            weighted @ self.features + 1e-4 * np.eye(len(weighted)), weighted @ self.shift
+        )
 
     def project(self, columns: Sequence[int]) -> Array:
         """The weights on those feature columns that come closest to the shift."""
@@ -69,12 +89,16 @@ class LadderProblem:
 
     def _rank(self, chosen: Sequence[int]) -> list[int]:
         gram, cross = self.moments
-        known = [*range(4), *(4 + j for j in chosen)]
-        through = np.linalg.solve(gram[np.ix_(known, known)], gram[known])
-        novelty = gram.diagonal() - (gram[known] * through).sum(axis=0)
-        explained = (cross - cross[known] @ through) ** 2 / np.maximum(novelty, 1e-9)
-        worth = (_WORTH * self.caps.max_bet_usd * explained[4:] - self.costs).round(9)
-        return [j for j in np.argsort(-worth, kind="stable").tolist() if j not in chosen]
+        known = [*range(PRICE_FEATURES), *_columns(chosen)]
+        predicted = np.linalg.solve(gram[np.ix_(known, known)], gram[known])
+        unexplained = gram.diagonal() - (gram[known] * predicted).sum(axis=0)
+        explained = (cross - cross[known] @ predicted) ** 2 / np.maximum(unexplained, 1e-9)
+        worth = (
+            USD_PER_VARIANCE * self.caps.max_bet_usd * explained[FORECASTERS] - self.costs
+        ).round(9)
+        return [
+            other for other in np.argsort(-worth, kind="stable").tolist() if other not in chosen
+        ]
 
     def greedy(self, chosen: Sequence[int], length: int) -> list[int]:
         ladder = list(chosen)
@@ -84,54 +108,43 @@ class LadderProblem:
 
     def by_cost(self, forecasters: Sequence[int]) -> list[int]:
         """Cheapest first, so that their answers can spare the dearer ones."""
-        return sorted(forecasters, key=lambda j: self.rungs[j].mean_cost_usd or 0.0)
-
-    def _stat_features(self, rung_columns: list[int]) -> list[int]:
-        """The stat features that do something the others cannot, the simplest preferred."""
-        kept = [0, 1, 2, 3]
-        for feature in (3, 2, 0, 1):
-            columns = [*(other for other in kept if other != feature), *rung_columns, feature]
-            alone = np.linalg.inv(self.moments[0][np.ix_(columns, columns)])[-1, -1] ** -0.5
-            if abs(self.project(columns)[-1]) * alone < SMALLEST_EFFECT:
-                kept.remove(feature)
-        return kept
+        return sorted(forecasters, key=lambda other: self.rungs[other].mean_cost_usd or 0.0)
 
     def genes(self, ladder: Sequence[int], gaps: Sequence[float]) -> Genes:
         """Genes for those forecasters in that order, each bought past its escalation gap."""
-        rung_columns = [4 + j for j in ladder]
-        kept, stat = self._stat_features(rung_columns), np.zeros(4)
-        stat[kept] = self.project([*kept, *rung_columns])[: len(kept)].round(3)
-        target = self.shift - self.features[:, :4] @ stat
-
-        rungs, lean, climbing = [], np.zeros(len(target)), np.ones(len(target), bool)
-        disagreement = np.zeros(len(target))
+        stat = self._stat_weights(ladder)
+        target = self.shift - self.features[:, :PRICE_FEATURES] @ stat
+        # By snapshot, as `rule.climb` has them: the rungs' shift so far, whether the climb goes on,
+        # and how far the last answer was from the price.
+        lean, climbing = np.zeros(len(target)), np.ones(len(target), bool)
+        disagreement, rungs = np.zeros(len(target)), []
         for forecaster, gap in zip(ladder, gaps, strict=True):
             replies = self.frame.replies[:, forecaster]
             climbing &= disagreement >= gap - 1e-9
             answered = climbing & (replies["state"] == ANSWERED)
             if not answered.any():
                 continue  # nothing is known of it here, and live would pay for it all the same
-            weight = self.weight * answered
-            design = np.stack([lean, self.features[:, 4 + forecaster]])
-            # A faint pull towards "keep the lean, ignore the answer" decides what the data do not.
-            faint = 1e-4 * weight.sum() + 1e-12
-            gram, cross = (design * weight) @ design.T, (design * weight) @ target
-            solved = np.linalg.solve(gram + faint * np.eye(2), cross + np.array([faint, 0.0]))
-            keep, own = (np.clip(solved, -10, 10).round(3) + 0.0).tolist()
-            moved = np.where(answered, keep * lean + own * design[1], lean)
-            reach = np.sqrt((weight * (moved - lean) ** 2).sum() / (weight.sum() + 1e-12))
-            fitted = {"escalate_gap": gap, "weight": own, "keep": keep}
-            rungs.append(
-                self.rungs[forecaster].model_copy(
-                    update={**fitted, "reach": round(float(reach), 3)}
-                )
-            )
-            lean = moved
-            disagreement = np.where(
-                answered, abs(replies["probability"] - self.frame.price), disagreement
-            )
-        coefficients = dict(zip(Stat.model_fields, (stat + 0.0).tolist(), strict=True))
-        return Genes(stat=Stat(**coefficients), ladder=tuple(rungs))
+            signal, weight = self.features[:, PRICE_FEATURES + forecaster], self.weight * answered
+            keep, trust = _fit_rung(lean, signal, target, weight)
+            moved = np.where(answered, keep * lean + trust * signal, lean)
+            reach = math.sqrt((weight * (moved - lean) ** 2).sum() / (weight.sum() + 1e-12))
+            fitted = {"escalate_gap": gap, "weight": trust, "keep": keep, "reach": round(reach, 3)}
+            rungs.append(self.rungs[forecaster].model_copy(update=fitted))
+            distance = abs(replies["probability"] - self.frame.price)
+            lean, disagreement = moved, np.where(answered, distance, disagreement)
+        weights = dict(zip(FEATURES, (stat + 0.0).tolist(), strict=True))
+        return Genes(stat=Stat(**weights), ladder=tuple(rungs))
+
+    def _stat_weights(self, ladder: Sequence[int]) -> Array:
+        """The price features' weights; 0 for each that does nothing that the rest cannot."""
+        kept, weights = list(range(PRICE_FEATURES)), np.zeros(PRICE_FEATURES)
+        for feature in _DROP_ORDER:
+            columns = [*(other for other in kept if other != feature), *_columns(ladder), feature]
+            own_spread = np.linalg.inv(self.moments.gram[np.ix_(columns, columns)])[-1, -1] ** -0.5
+            if abs(self.project(columns)[-1]) * own_spread < SMALLEST_EFFECT:
+                kept.remove(feature)
+        weights[kept] = self.project([*kept, *_columns(ladder)])[: len(kept)].round(3)
+        return weights
 
     def score(self, genes: Genes) -> ScoredGenes:
         """These genes at their best κ, θ and λ, as if the group had the limits to itself."""
@@ -145,3 +158,17 @@ class LadderProblem:
             )  # fmt: skip
 
         return best_kappa(genes, sized)
+
+
+def _columns(forecasters: Sequence[int]) -> list[int]:
+    return [PRICE_FEATURES + forecaster for forecaster in forecasters]
+
+
+def _fit_rung(lean: Array, signal: Array, target: Array, weight: Array) -> list[float]:
+    """The multiples of the lean so far and of the new signal that come closest to the target."""
+    design = np.stack([lean, signal])
+    gram, cross = (design * weight) @ design.T, (design * weight) @ target
+    # A faint pull towards "keep the lean, ignore the answer" decides what the data do not.
+    faint = 1e-4 * weight.sum() + 1e-12
+    solved = np.linalg.solve(gram + faint * np.eye(2), cross + np.array([faint, 0.0]))
+    return [*(np.clip(solved, -10, 10).round(3) + 0.0).tolist()]

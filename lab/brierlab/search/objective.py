@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,34 +13,28 @@ from brierlab_strategy.genome import Genes
 from brierlab_strategy.rule import Caps
 
 MIN_EDGES = (
-    0.0,
-    0.005,
-    0.01,
-    0.015,
-    0.02,
-    0.03,
-    0.04,
-    0.05,
-    0.065,
-    0.08,
-    0.1,
-    0.13,
-    0.17,
-    0.22,
-    0.3,
-)
+    0.0, 0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.065, 0.08, 0.1, 0.13, 0.17, 0.22, 0.3,
+)  # fmt: skip
 KELLYS = (0.016, 0.031, 0.0625, 0.125, 0.25, 0.5, 1.0)
 COST_MULTIPLES = (0.4, 1.0, 2.5, 6.0, 15.0)
 # The fit is itself uncertain, so a bet must be expected to return this much on its stake.
 HURDLE = 0.002
 # The weight on variance, as a share of what an investor with log utility would give it.
 RISK_AVERSION = 0.2
-_SIZINGS = np.array(np.meshgrid(MIN_EDGES[::-1], KELLYS)).reshape(2, -1)
+# Every pair of θ and λ.
+_THETAS, _LAMBDAS = (axis.ravel() for axis in np.meshgrid(MIN_EDGES[::-1], KELLYS))
+
+
+class Worth(NamedTuple):
+    """A genome's objective and its expected net, both in dollars over a whole frame."""
+
+    value: float
+    expected_usd: float
 
 
 @dataclass(frozen=True)
 class ScoredGenes:
-    """Genes with their objective and their expected net, both in dollars over a whole frame."""
+    """Genes with their `Worth`."""
 
     genes: Genes
     value: float
@@ -59,13 +54,13 @@ def best_sizing(
     categories: Array, caps: Caps,
 ) -> ScoredGenes:  # fmt: skip
     """The best θ and λ for ``categories``, with the others' held at ``min_edge`` and ``kelly``."""
-    blocks = [np.repeat(own, _SIZINGS.shape[1], axis=1) for own in (min_edge, kelly)]
-    blocks[0][categories], blocks[1][categories] = _SIZINGS
+    thetas, lambdas = (np.repeat(own, len(_THETAS), axis=1) for own in (min_edge, kelly))
+    thetas[categories], lambdas[categories] = _THETAS, _LAMBDAS
     value, expected = values(
-        engine.totals(frame, offers, blocks[0], blocks[1], caps), research_usd, caps
+        engine.totals(frame, offers, thetas, lambdas, caps), research_usd, caps
     )
     best = int(value.argmax())  # among equals, the smallest λ and the largest θ
-    sized = {"min_edge": float(_SIZINGS[0, best]), "kelly": float(_SIZINGS[1, best])}
+    sized = {"min_edge": float(_THETAS[best]), "kelly": float(_LAMBDAS[best])}
     return ScoredGenes(genes.model_copy(update=sized), float(value[best]), float(expected[best]))
 
 

@@ -1,10 +1,16 @@
-"""What is believed of a blend weight before any outcome is seen."""
+"""What is believed of a blend weight before any outcome is seen.
+
+These are judgements, not estimates from real forecasts. The method was developed with them on the
+simulated worlds in ``benchmarks/worlds.py``, and the tests put a ceiling on its regret there.
+A weight multiplies a gap in log-odds: 1 believes a forecaster outright, and 0 ignores it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from brierlab.core.arrays import Array
+from brierlab_strategy.features import FEATURES
 
 # The prior chance that nothing improves on the price in a category.
 PRICE_IS_RIGHT = 0.5
@@ -21,10 +27,13 @@ class Slabs(NamedTuple):
 
 
 def _slabs(*rows: tuple[float, float, float]) -> Slabs:
+    """Each row is a mean, a standard deviation and a relative prior weight."""
     mean, deviation, prior = np.array(rows).T
     return Slabs(mean, deviation**2, np.log(prior / prior.sum()))
 
 
+# A noisy forecaster deserves signal / (signal + noise) of its gap, so the prior lies mostly
+# between 0 and 1. The last two rows allow for one that hedges, and one that is reliably wrong.
 FORECASTER_SLABS = _slabs(
     (0.08, 0.04, 1.0),
     (0.16, 0.06, 1.5),
@@ -37,6 +46,7 @@ FORECASTER_SLABS = _slabs(
     (1.5, 0.8, 0.2),
     (-0.2, 0.3, 0.2),
 )
+# Prices are nearly right, so their own errors are small and of either sign.
 STAT_SLABS = _slabs(
     (0.0, 0.1, 2.0),
     (0.0, 0.3, 2.0),
@@ -46,14 +56,16 @@ STAT_SLABS = _slabs(
     (0.3, 0.1, 0.5),
     (-0.3, 0.1, 0.5),
 )
+# The consensus has had much of the noise averaged out, so it deserves more trust.
 CONSENSUS_SLABS = _slabs(
     (0.25, 0.12, 1.0), (0.5, 0.15, 1.0), (0.8, 0.15, 1.0), (1.1, 0.2, 1.0), (0.7, 0.45, 1.5)
 )
 
 
-def features(forecasters: int) -> list[tuple[Slabs, float]]:
-    """Each feature's slabs and chance of mattering: the stat four, forecasters, their consensus."""
-    stat = [(STAT_SLABS, chance) for chance in (0.15, 0.3, 0.15, 0.05)]
+def of_features(forecasters: int) -> list[tuple[Slabs, float]]:
+    """Slabs, and the chance of mattering: price features, then forecasters, then consensus."""
+    stat = [(STAT_SLABS, feature.prior_chance) for feature in FEATURES.values()]
+    # About one forecaster is expected to add something of its own, however many there are.
     own = (FORECASTER_SLABS, 0.08 + 0.8 / max(forecasters, 1))
     return [*stat, *[own] * forecasters, (CONSENSUS_SLABS, 0.6)]
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
-from brierlab.search.shapes import signals
+from brierlab.search.shapes import FORECASTERS, ON_PRICE, signals
 from brierlab.stats.intervals import event_weights
 from brierlab_strategy.genome import Rung
 from brierlab_strategy.rule import NOT_YET
@@ -50,7 +50,7 @@ def race_scores(frame: Frame, stake_usd: float) -> RaceScores:
     rungs = tuple(Rung(forecaster=name, squash=SQUASH) for name in frame.forecasters)
     features = signals(frame, rungs)
     # What the price alone predicts of an answer is free: the stat rung has it already.
-    root, habit, gaps = np.sqrt(variance)[:, None], features[:, :2], features[:, 4:]
+    root, habit, gaps = np.sqrt(variance)[:, None], features[:, ON_PRICE], features[:, FORECASTERS]
     gaps = gaps - habit @ np.linalg.lstsq(root * habit, root * gaps)[0]
     count = weight.sum()
     gaps = gaps / np.sqrt(variance @ gaps**2 / count + 1e-5)

@@ -11,18 +11,26 @@ from brierlab.core.arrays import Array
 from brierlab.packs.replies import mean_cost
 from brierlab.replay import kernel
 from brierlab.replay.frame import Frame
+from brierlab.replay.kernel import PRICE_FEATURES
 from brierlab.search.priors import FORECASTER_SLABS, log_bayes_factor
 from brierlab_strategy import rule
+from brierlab_strategy.features import FEATURES
 from brierlab_strategy.genome import Rung
 
+# Like those in `priors`, these favour the mild: most forecasters flatten slowly and give no junk.
 SQUASH_PRIOR = {0.5: 0.05, 1.0: 0.2, 2.0: 0.35, 4.0: 0.25, math.inf: 0.15}
 JUNK_PRIOR = {1.25: 0.05, 1.75: 0.1, 2.5: 0.15, 3.5: 0.2, math.inf: 0.5}
 SHAPES = tuple(itertools.product(SQUASH_PRIOR, JUNK_PRIOR))
 _GAPS = np.linspace(-10.0, 10.0, 401)
 
 
+# The columns of `signals`.
+BIAS, SLOPE = ON_PRICE = [list(FEATURES).index(name) for name in ("bias", "slope")]
+FORECASTERS = slice(PRICE_FEATURES, None)
+
+
 def signals(frame: Frame, rungs: tuple[Rung, ...]) -> Array:
-    """Snapshot by feature: the stat rung's four, then one for each rung."""
+    """Snapshot by feature: the price features, then one for each rung."""
     steps = [rung.step(frame.forecasters.index(rung.forecaster)) for rung in rungs]
     return kernel.features(frame.markets, np.array(steps, kernel.STEP), frame.replies)
 
@@ -31,15 +39,14 @@ def fit_shapes(frame: Frame, group: Array, weight: Array) -> tuple[Rung, ...]:
     """A rung for each forecaster, with its shape and mean cost set. Groups share the shape."""
     plain = tuple(Rung(forecaster=name) for name in frame.forecasters)
     features = signals(frame, plain)
+    gaps, level = features[:, FORECASTERS], features[:, SLOPE]
     score = weight * (frame.payout - frame.price)
     information = weight * frame.price * (1.0 - frame.price)
     rungs = []
     for column, rung in enumerate(plain):
         replies = frame.replies[:, column]
         at = np.flatnonzero(replies["state"] == rule.ANSWERED)
-        shape = _best_shape(
-            features[at, 4 + column], features[at, 1], group[at], score[at], information[at]
-        )
+        shape = _best_shape(gaps[at, column], level[at], group[at], score[at], information[at])
         rungs.append(rung.model_copy(update={**shape, "mean_cost_usd": mean_cost(replies)}))
     return tuple(rungs)
 
@@ -52,8 +59,10 @@ def _best_shape(
     offset, tilt = _usual_gap(gap, level, information)
     curves = _curves()
     log_prior = np.log([SQUASH_PRIOR[squash] * JUNK_PRIOR[junk] for squash, junk in SHAPES])
-    groups, fits = int(group.max()) + 1, []
-    for gaps in (gap, gap - offset - tilt * level):
+    groups = int(group.max()) + 1
+
+    def weigh(gaps: Array) -> tuple[Array, Array]:
+        """Each shape's log posterior, and the information at each size of gap."""
         # Binning makes each candidate shape cost a dot product, not a pass over the rows.
         cell = group * len(_GAPS) + np.rint((np.clip(gaps, -10, 10) + 10) * 20).astype(int)
         scores, informations = (
@@ -61,10 +70,15 @@ def _best_shape(
             for values in (score, information)
         )
         evidence = _pooled_evidence(curves @ scores.T, curves**2 @ informations.T)
-        fits.append((log_prior + evidence, informations.sum(axis=0)))
+        return log_prior + evidence, informations.sum(axis=0)
+
+    (as_given, given_mass), (less_habit, habit_mass) = (
+        weigh(gap),
+        weigh(gap - offset - tilt * level),
+    )
     # A gap that the price alone predicts is a habit of the forecaster, unless outcomes follow it.
-    centred = logsumexp(fits[1][0]) + 1.0 > logsumexp(fits[0][0])
-    log_posterior, mass = fits[int(centred)]
+    centred = logsumexp(less_habit) + 1.0 > logsumexp(as_given)
+    log_posterior, mass = (less_habit, habit_mass) if centred else (as_given, given_mass)
     unit = curves / np.sqrt(curves**2 @ mass + 1e-12)[:, None]
     average = np.exp(log_posterior - logsumexp(log_posterior)) @ unit
     squash, junk_gap = SHAPES[int(np.argmax((unit @ (mass * average)).round(9)))]
@@ -86,7 +100,8 @@ def _usual_gap(gap: Array, level: Array, information: Array) -> tuple[float, flo
         scale = 3.0 * np.median(np.abs(miss)) + 0.05
         weighted = design.T * (np.sqrt(information) / (1.0 + (miss / scale) ** 2))
         line = np.linalg.solve(weighted @ design + np.eye(2), weighted @ gap)
-    return float(line[0]), float(line[1])
+    offset, tilt = line.tolist()
+    return offset, tilt
 
 
 def _pooled_evidence(score: Array, information: Array) -> Array:

@@ -22,7 +22,7 @@ from brierlab_strategy.genome import Genes
 
 MAX_RUNGS = 8
 NAMED_RUNGS = ("first", "second", "third")  # the rest are filled in by what adds the most
-# A generation is dry when it raises the best objective by less than this share.
+# A generation has stalled when it raises the best objective by less than this share.
 PROGRESS = 0.005
 # Each rung gives up this share of the objective, so that one that adds nothing is left off.
 RUNG_TOLL = 0.003
@@ -33,6 +33,13 @@ class Trial(NamedTuple):
 
     params: dict[str, Any]
     value: float
+
+
+class Ladder(NamedTuple):
+    """Forecasters in order, and the escalation gap of each."""
+
+    forecasters: tuple[int, ...]
+    gaps: tuple[float, ...]
 
 
 def space(forecasters: Sequence[str]) -> dict[str, BaseDistribution]:
@@ -51,16 +58,13 @@ def as_optuna(trial: Trial, forecasters: Sequence[str]) -> optuna.trial.FrozenTr
     )
 
 
-def ladder_of(
-    problem: LadderProblem, params: dict[str, Any]
-) -> tuple[tuple[int, ...], tuple[float, ...]]:
-    """A trial's forecasters and escalation gaps."""
+def ladder_of(problem: LadderProblem, params: dict[str, Any]) -> Ladder:
     named = [problem.frame.forecasters.index(params[key]) for key in NAMED_RUNGS if key in params]
     ladder = list(dict.fromkeys(named))[: params["rungs"]]
     later = problem.greedy(ladder, params["rungs"])[len(ladder) :]
     ladder += problem.by_cost(later)
     gaps = [0.0, params.get("second_gap", 0.0), *[params.get("later_gap", 0.0)] * MAX_RUNGS]
-    return tuple(ladder), tuple(gaps[: len(ladder)])
+    return Ladder(tuple(ladder), tuple(gaps[: len(ladder)]))
 
 
 def genes_of(problem: LadderProblem, trial: Trial) -> Genes:
@@ -85,7 +89,7 @@ def extend(
 ) -> list[Trial]:
     """The study with ``until`` trials. It opens with greedy ladders, then TPE takes over.
 
-    After a dry generation, the next one tries lateral moves from the best ladder instead.
+    After a stalled generation, the next one tries lateral moves from the best ladder instead.
     """
     trials, names = list(trials), problem.frame.forecasters
     known = {ladder_of(problem, trial.params): trial.value for trial in trials}
@@ -106,7 +110,7 @@ def extend(
         ladder = ladder_of(problem, params)
         if ladder not in known:
             value = problem.score(problem.genes(*ladder)).value / len(problem.frame)
-            known[ladder] = value - RUNG_TOLL * len(ladder[0]) * abs(value)
+            known[ladder] = value - RUNG_TOLL * len(ladder.forecasters) * abs(value)
         trials.append(Trial(params, known[ladder]))
         if study is not None and asked is not None:
             study.tell(asked, known[ladder])
@@ -163,7 +167,7 @@ def _openings(problem: LadderProblem) -> Iterator[dict[str, Any]]:
 
 def _lateral_moves(problem: LadderProblem, trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
     """Ladders one step from the best: a rung swapped with its neighbour, dropped or replaced."""
-    best = list(ladder_of(problem, max(trials, key=lambda trial: trial.value).params)[0])
+    best = list(ladder_of(problem, max(trials, key=lambda trial: trial.value).params).forecasters)
     named = range(min(len(best), len(NAMED_RUNGS)))
     for at in named[1:]:
         yield _params(problem, [*best[: at - 1], best[at], best[at - 1], *best[at + 1 :]])

@@ -1,4 +1,8 @@
-"""The keep-best loop. It sees opt and held-out, and has no way to reach transfer."""
+"""The keep-best loop. It sees opt and held-out, and has no way to reach transfer.
+
+A group is a category with genes of its own, or the thin ones that share the default genes. Each
+generation extends every group's study, and offers its best genes to the keep gate.
+"""
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,7 +20,7 @@ from brierlab.search import study
 from brierlab.search.fit import fit_reference
 from brierlab.search.joint import JointObjective
 from brierlab.search.ladders import LadderProblem
-from brierlab.search.objective import MIN_EDGES, ScoredGenes
+from brierlab.search.objective import MIN_EDGES, ScoredGenes, Worth
 from brierlab.search.study import Trial
 from brierlab.search.workers import Mapper
 from brierlab_strategy.genome import IDLE, MARKET, Genes, Genome
@@ -32,8 +36,8 @@ THIN_EVENTS = 30
 STUDY_ROWS, JOINT_ROWS = 2_500, 15_000
 # A group trades only for this much a snapshot, as a share of the capped stake.
 WORTH_TRADING = 0.001
-SHORTLIST = 3
-REBALANCES = 2
+# How many sets of forecasters a group offers at once, and the most rounds of `_rebalance`.
+SHORTLIST, REBALANCES = 3, 2
 
 
 class SearchSettings(Model):
@@ -87,11 +91,11 @@ class Search:
                     frame, self.fit.shift[at], self.fit.rungs, self.caps
                 )
         # A checkpoint may hold more trials than this search would have run; these are its own.
-        self._ran: dict[str, list[Trial]] = {}
+        self._used_trials: dict[str, list[Trial]] = {}
         self._vetoed: set[tuple[str, frozenset[str]]] = set()
 
     def generations(self, mapper: Mapper = map) -> Iterator[int]:
-        """Run generations until every study is dry or spent, pausing after each.
+        """Run generations until every study has stalled or used its trials, pausing after each.
 
         Trials already in ``trials`` are reused. ``mapper`` may run the studies elsewhere.
         """
@@ -104,11 +108,11 @@ class Search:
             advance = partial(_advance, until=until, settings=settings)
             self.trials.update(zip(searching, mapper(advance, jobs), strict=True))
             for name in self.groups if self.generation == 1 else searching:
-                before = _best(self._ran.get(name, []))
-                self._ran[name] = self.trials.get(name, [])[:until]
-                if self.generation == 1 or _best(self._ran[name]) > before:
-                    self._propose(name, self._ran[name])
-            searching = self._promising(searching) if until < settings.trials else []
+                before = _best_value(self._used_trials.get(name, []))
+                self._used_trials[name] = self.trials.get(name, [])[:until]
+                if self.generation == 1 or _best_value(self._used_trials[name]) > before:
+                    self._propose(name, self._used_trials[name])
+            searching = self._still_promising(searching) if until < settings.trials else []
             if not searching:
                 self._rebalance()
             yield self.generation
@@ -117,23 +121,28 @@ class Search:
         """The incumbent if it meets the participation floor, with θ eased if need be; or market."""
         for scale in (1.0, 0.8, 0.6, 0.4, 0.2, 0.0):
             genome = _with_thresholds(self.incumbent, partial(operator.mul, scale))
-            if self.worth(genome)[0] <= 0:
+            if self.worth(genome).value <= 0:
                 break
             if participates(engine.replay(self.opt, genome, self.limits)):
                 return genome
         return MARKET
 
-    def worth(self, genome: Genome) -> tuple[float, float]:
-        """A genome's objective and its expected net, in dollars over the joint window."""
+    def worth(self, genome: Genome) -> Worth:
+        """Over the latest JOINT_ROWS snapshots of opt."""
         return self.joint.worth(engine.genes_by_category(self.opt, genome))
 
     def consider(self, proposal: Genome, category: str) -> SearchStep:
         """Put a whole genome through the gates: better in expectation on opt, and not vetoed."""
-        (value, expected), (held_value, held_expected) = map(self.worth, (proposal, self.incumbent))
-        reason = None if value > held_value else "its expected net on opt is no better"
-        return self._gate(proposal, category, expected - held_expected, reason)
+        new, old = self.worth(proposal), self.worth(self.incumbent)
+        reason = None if new.value > old.value else "its expected net on opt is no better"
+        return self._put_to_held_out(
+            proposal, category, new.expected_usd - old.expected_usd, reason
+        )
 
-    def _gate(self, proposal: Genome, category: str, gain: float, reason: str | None) -> SearchStep:
+    def _put_to_held_out(
+        self, proposal: Genome, category: str, gain: float, reason: str | None
+    ) -> SearchStep:
+        """Record the step, and keep it unless there is a ``reason`` or held-out finds one."""
         if reason is None:
             new, old = (
                 engine.replay(self.held_out, genome, self.limits)
@@ -155,46 +164,55 @@ class Search:
             before = self.incumbent
             # A scarce position has one price everywhere, which groups moving alone find slowly.
             raised = (_with_thresholds(before, partial(max, floor)) for floor in MIN_EDGES)
-            best = max(raised, key=lambda genome: self.worth(genome)[0])
-            if self.worth(best)[0] > self.worth(before)[0]:
+            best = max(raised, key=lambda genome: self.worth(genome).value)
+            if self.worth(best).value > self.worth(before).value:
                 self.consider(best, EVERY)
-            for name, trials in self._ran.items():
+            for name, trials in self._used_trials.items():
                 self._propose(name, trials)
             if self.incumbent is before:
                 return
 
-    def _promising(self, searching: list[str]) -> list[str]:
-        """The studies to go on with: the more of the total one holds, the longer it may be dry."""
+    def _still_promising(self, searching: list[str]) -> list[str]:
+        """The studies to go on with: the more of the total one holds, the longer it may stall."""
         sizes = np.bincount(self.group_of[self.opt.category], minlength=len(self.groups))
-        worth = {name: _best(self._ran[name]) * sizes[k] for k, name in enumerate(self.groups)}
+        worth = {
+            name: _best_value(self._used_trials[name]) * sizes[k]
+            for k, name in enumerate(self.groups)
+        }
         total = sum(worth.values()) or 1.0
         return [
             name
             for name in searching
-            if not study.should_stop(self._ran[name], worth[name] / total, self.settings.breadth)
+            if not study.should_stop(
+                self._used_trials[name], worth[name] / total, self.settings.breadth
+            )
         ]
 
     def _propose(self, name: str, trials: Sequence[Trial]) -> None:
         """Offer a group's best genes, sized against what the other groups take of the limits."""
         categories = np.flatnonzero(self.group_of == self.groups.index(name))
-        without = engine.genes_by_category(self.opt, self._with(name, IDLE))
-        options = [ScoredGenes(IDLE, *self.joint.worth(without))]
+        others = engine.genes_by_category(self.opt, self._with_genes(name, IDLE))
+        idle, current = ScoredGenes(IDLE, *self.joint.worth(others)), self.worth(self.incumbent)
         snapshots = sum(len(self.joint.rows[category]) for category in categories)
-        floor = options[0].value + WORTH_TRADING * self.caps.max_bet_usd * snapshots
-        sized = (self.joint.size(g, categories, without) for g in self._shortlist(name, trials))
-        options += [option for option in sized if option.value > floor]
-        value, expected = self.worth(self.incumbent)
+        floor = idle.value + WORTH_TRADING * self.caps.max_bet_usd * snapshots
+        sized = (self.joint.size(own, categories, others) for own in self._shortlist(name, trials))
+        options = [idle, *(option for option in sized if option.value > floor)]
+
         # Ties and near-ties go to the incumbent, unless it trades for less than it is worth.
-        bar = value + study.PROGRESS * (value - options[0].value) if value > floor else -np.inf
+        margin = study.PROGRESS * (current.value - idle.value)
+        to_beat = current.value + margin if current.value > floor else -np.inf
         for option in sorted(options, key=lambda scored: -scored.value):
-            if option.value <= bar or option.genes == self.incumbent.genes(name):
+            if option.value <= to_beat or option.genes == self.incumbent.genes(name):
                 return
-            if (name, _forecasters_of(option.genes)) in self._vetoed:
+            if (attempt := (name, _forecasters_of(option.genes))) in self._vetoed:
                 continue
-            proposal = self._with(name, option.genes)
-            if not self._gate(proposal, name, option.expected_usd - expected, None).rejected:
+            proposal, gain = (
+                self._with_genes(name, option.genes),
+                option.expected_usd - current.expected_usd,
+            )
+            if not self._put_to_held_out(proposal, name, gain, None).rejected:
                 return
-            self._vetoed.add((name, _forecasters_of(option.genes)))
+            self._vetoed.add(attempt)
 
     def _shortlist(self, name: str, trials: Sequence[Trial]) -> list[Genes]:
         """The best trial of each of the best few sets of forecasters."""
@@ -206,7 +224,7 @@ class Search:
             best.setdefault(_forecasters_of(genes), genes)
         return list(best.values())
 
-    def _with(self, name: str, genes: Genes) -> Genome:
+    def _with_genes(self, name: str, genes: Genes) -> Genome:
         """The incumbent with one group's genes replaced, and every other group's unchanged."""
         old, recipes = self.incumbent, {**self.incumbent.recipes, **self.recipes}
         own = {group: old.genes(group) for group in self.groups if group != DEFAULT}
@@ -241,14 +259,14 @@ def _groups(opt: Frame) -> tuple[list[str], Array]:
     return [*(opt.categories[code] for code in thick), DEFAULT], group_of
 
 
-def _best(trials: Sequence[Trial]) -> float:
+def _best_value(trials: Sequence[Trial]) -> float:
     return max([0.0, *(trial.value for trial in trials)])
 
 
 def _forecasters_of(genes: Genes) -> frozenset[str]:
-    """Who has a say. Once held-out vetoes a cast, small variations do not get to try again."""
-    stat = [""] if genes.trades and not genes.ladder else []
-    return frozenset([*stat, *(rung.forecaster for rung in genes.ladder)])
+    """Once held-out vetoes these in a group, small variations do not get to try again."""
+    price_only = [""] if genes.trades and not genes.ladder else []
+    return frozenset([*price_only, *(rung.forecaster for rung in genes.ladder)])
 
 
 def _with_thresholds(genome: Genome, change: Callable[[float], float]) -> Genome:

@@ -9,8 +9,9 @@ from scipy.special import expit, logit
 from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
 from brierlab.search.fit import Fit
-from brierlab.search.shapes import signals
+from brierlab.search.shapes import FORECASTERS, signals
 from brierlab.search.tune import Search
+from brierlab_strategy.features import FEATURES
 from brierlab_strategy.genome import MARKET, Genes, Genome, Stat
 from brierlab_strategy.limits import Limits
 
@@ -32,8 +33,8 @@ class FittedBlend:
         """Always buys every forecaster of the blend, and bets with the default sizing."""
 
         def genes(weights: list[float]) -> Genes:
-            stat = Stat(**dict(zip(Stat.model_fields, weights, strict=False)))
-            own = zip(self.fit.rungs, weights[len(Stat.model_fields) :], strict=True)
+            stat = Stat(**dict(zip(FEATURES, weights, strict=False)))
+            own = zip(self.fit.rungs, weights[FORECASTERS], strict=True)
             ladder = tuple(rung.model_copy(update={"weight": weight}) for rung, weight in own)
             return Genes(stat=stat, ladder=ladder)
 

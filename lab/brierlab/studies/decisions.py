@@ -9,6 +9,7 @@ from brierlab.core.display import usd
 from brierlab.replay.engine import Ledger
 from brierlab_strategy import rule
 from brierlab_strategy.decide import Exposure
+from brierlab_strategy.market import Market
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,13 @@ class RungTrace:
 def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[RungTrace]]:
     """The probability after the stat rung, then each rung, from climbs of ever longer ladders."""
     frame = ledger.frame
-    genes, market = ledger.genes[frame.category[at]], rule.Market(*frame.markets[at].tolist())
+    genes, market = ledger.genes[frame.category[at]], Market(*frame.markets[at].tolist())
     steps = [rung.step(frame.forecasters.index(rung.forecaster)) for rung in genes.ladder]
     replies = [
         rule.Reply(*reply[: len(rule.Reply._fields)]) for reply in frame.replies[at].tolist()
     ]
     blend = genes.terms()
-    base = probability = rule.climb(market, blend, [], replies, caps)[0]
+    base = probability = rule.climb(market, blend, [], replies, caps).probability
     traces, stopped = [], False
     for index, step in enumerate(steps):
         ladder, reply, bit = steps[: index + 1], replies[step.column], 1 << index
@@ -50,7 +51,7 @@ def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[Rung
             stopped, why = True, (
                 f"not bought, as its plausible gain of {usd(gain)} is under "
                 f"{genes.cost_multiple:g} times its mean cost of {usd(step.mean_cost_usd)}"
-                if (free[2] | free[3]) & bit or free[4] == index
+                if (free.bought | free.skipped) & bit or free.needs == index
                 else f"not bought, as the last answer was within {step.escalate_gap * 100:.3g}¢ of "
                 "the price"
             )  # fmt: skip
@@ -64,7 +65,7 @@ def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[Rung
 def account_before(ledger: Ledger, at: int, caps: rule.Caps) -> Exposure:
     """The account as this snapshot was sized, summed from the ledger's earlier bets."""
     frame, edge, stake = ledger.frame, ledger.forecasts.edge, ledger.stake_usd
-    tick, settling, day = frame.clock[:, :3].T
+    tick, settling, day = (frame.schedule[name] for name in ("tick", "settling_tick", "day"))
     ahead = (edge > edge[at]) | ((edge == edge[at]) & (np.arange(len(frame)) < at))
     placed = (stake > 0) & ((tick < tick[at]) | ((tick == tick[at]) & ahead))
     still_open = placed & (settling > tick[at])
@@ -96,7 +97,7 @@ def allowed_stakes(ledger: Ledger, at: int, account: Exposure, caps: rule.Caps) 
 
 def can_enter(ledger: Ledger, at: int, caps: rule.Caps) -> list[str]:
     """The sides that the quotes, the price range and the clock leave open."""
-    market = rule.Market(*ledger.frame.markets[at].tolist())
+    market = Market(*ledger.frame.markets[at].tolist())
     sides = {"yes": 1.0, "no": -1.0}
     return [
         n for n, side in sides.items() if not math.isnan(rule.side_terms(market, side, caps)[0])

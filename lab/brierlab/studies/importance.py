@@ -16,14 +16,15 @@ from brierlab.stats.intervals import event_mean
 from brierlab.stats.simultaneous import rank
 from brierlab.studies.subject import Subject, open_subject
 from brierlab.workspace import WorkspaceLike, open_workspace
-from brierlab_strategy.genome import IDLE, Genes, Genome, Stat
+from brierlab_strategy.features import FEATURES
+from brierlab_strategy.genome import IDLE, Genes, Genome
 
 # Each gene's value where it does nothing. λ has none, so it takes its default.
 NEUTRAL = {
     "min_edge": 0.0,
     "kelly": Genes().kelly,
     "cost_multiple": 0.0,
-    **dict.fromkeys(Stat.model_fields, 0.0),
+    **dict.fromkeys(FEATURES, 0.0),
     "escalate_gap": 0.0,
     "keep": 1.0,
     "offset": 0.0,

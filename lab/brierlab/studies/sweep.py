@@ -140,12 +140,13 @@ def sweep_frame(
         chosen = dict(zip(others, setting, strict=True))
         genes = engine.genes_by_category(frame, genome.with_genes(chosen))
         forecasts = engine.forecast(frame, genes, caps)
-        blocks = [np.repeat(own, len(sizings), axis=1) for own in engine.sizing(genes)]
+        repeated = (np.repeat(own, len(sizings), axis=1) for own in engine.sizing(genes))
+        blocks = dict(zip(SIZING_GENES, repeated, strict=True))
         for column in sorted(range(len(sizing)), key=lambda column: "." in sizing[column]):
             category, gene = split_gene(sizing[column])
             where = slice(None) if category is None else frame.categories.index(category)
-            blocks[SIZING_GENES.index(gene)][where] = sizings[:, column]
-        totals = engine.totals(frame, forecasts.offers, blocks[0], blocks[1], caps)
+            blocks[gene][where] = sizings[:, column]
+        totals = engine.totals(frame, forecasts.offers, blocks["min_edge"], blocks["kelly"], caps)
         research = forecasts.research_usd.sum()
         figures = {
             "net_usd": (totals[kernel.PNL] - research).round(6),
