@@ -1,16 +1,12 @@
 """``brierlab live``."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 import brierlab_live as live
-from brierlab.cli.common import GenomeArgument, PackOption, WorkspaceOption, command
-from brierlab_live import ask_cli
-from brierlab_live.real import cli as real_commands
-
-if TYPE_CHECKING:
-    from brierlab.core.display import Result
+from brierlab.cli.common import GenomeArgument, PackOption, WorkspaceOption, command, twin
+from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -24,52 +20,44 @@ def tick(
     real: RealOption = False,
     light: Annotated[bool, typer.Option("--light", help="Settle and revisit; no scan.")] = False,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Settle, scan, forecast and bet on paper, once."""
     return live.tick(real, "light" if light else None, workspace=workspace)
 
 
-@command(app)
+@twin(app)
 def run(
     real: RealOption = False,
     once: Annotated[bool, typer.Option("--once", help="Do what is due and exit: cron.")] = False,
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """Tick every hour and watch in between, until stopped."""
-    return live.run(real, once, workspace=workspace)
 
 
-@command(app)
-def status(workspace: WorkspaceOption = None) -> "Result":
+@twin(app)
+def status() -> None:
     """Positions at market, the last tick, outages, the budget and the real-money gate."""
-    return live.status(workspace=workspace)
 
 
-@command(app)
+@twin(app)
 def score(
     by: Annotated[
         str, typer.Option(help="category, genome, skip, calibration or drift.")
     ] = "category",
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """Brier delta, calibration, P&L and price drift on the paper record."""
-    return live.score(by, workspace=workspace)
 
 
-@command(app)
-def replay(genome: GenomeArgument, pack: PackOption, workspace: WorkspaceOption = None) -> "Result":
+@twin(app)
+def replay(genome: GenomeArgument, pack: PackOption) -> None:
     """Run the loop on a pack's clock. Equals backtest --split all, and resumes if stopped."""
-    return live.replay(genome, pack, workspace=workspace)
 
 
-@command(app)
+@twin(app)
 def challenge(
     genome: GenomeArgument,
     stop: Annotated[bool, typer.Option("--stop", help="Stop it shadowing.")] = False,
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """Have a genome shadow the champion, on its own paper bankroll."""
-    return live.challenge(genome, stop=stop, workspace=workspace)
 
 
 @command(app)
@@ -78,40 +66,84 @@ def note(
     market: Annotated[str | None, typer.Option(help="VENUE:ID; else a standing note.")] = None,
     remove: Annotated[int | None, typer.Option(help="The id of a note to remove.")] = None,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Put a note in front of the forecasters."""
-    from brierlab.record import notes
-
     if remove is not None:
-        return notes.remove_note(remove, workspace=workspace)
+        return live.remove_note(remove, workspace=workspace)
     if text is None:
-        return notes.list_notes(workspace=workspace)
-    return notes.add_note(text, market, workspace=workspace)
+        return live.list_notes(workspace=workspace)
+    return live.add_note(text, market, workspace=workspace)
 
 
-@command(app)
+@twin(app)
 def retro(
     weekly: Annotated[bool, typer.Option("--weekly", help="Add grades and proposals.")] = False,
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """The last day's or week's largest errors and repeated patterns."""
-    return live.retro(weekly, workspace=workspace)
 
 
-@command(app)
+@twin(app)
 def accept(
-    proposal: Annotated[str, typer.Argument(help="An id from retro --weekly.")],
-    workspace: WorkspaceOption = None,
-) -> "Result":
+    proposal_id: Annotated[
+        str, typer.Argument(metavar="proposal", help="An id from retro --weekly.")
+    ],
+) -> None:
     """Take a proposal for discovery, the watchlist or pacing."""
-    return live.accept(proposal, workspace=workspace)
 
 
-@command(app)
-def review(workspace: WorkspaceOption = None) -> "Result":
+@twin(app)
+def review() -> None:
     """Refresh, optimize from the champion, and promote only on an improved verdict."""
-    return live.review(workspace=workspace)
 
 
-app.add_typer(ask_cli.app)
-app.add_typer(real_commands.app)
+PostOption = Annotated[bool, typer.Option("--real", help="Post in public, for M$1 a comment.")]
+
+
+@twin(app)
+def ask(
+    question: Annotated[str, typer.Argument(help="About a position or a decision.")],
+    market: Annotated[str | None, typer.Option(help="VENUE:ID; else found by its words.")] = None,
+) -> None:
+    """Answer from the journal, remembering earlier questions."""
+
+
+@twin(app)
+def comment(
+    market: Annotated[str, typer.Argument(help="manifold:ID")], real: PostOption = False
+) -> None:
+    """Explain a decision in a Manifold comment. Without --real, only show it."""
+
+
+@twin(app)
+def replies(real: PostOption = False) -> None:
+    """Answer those who replied to the bot's Manifold comments."""
+
+
+@twin(app)
+def halt(
+    reason: Annotated[str, typer.Option(help="A note to keep in the HALTED file.")] = "",
+) -> None:
+    """Stop every tick and every order, until resume."""
+
+
+@twin(app)
+def resume() -> None:
+    """Lift a halt."""
+
+
+@twin(app)
+def doctor() -> None:
+    """Check all that real money needs. Exits non-zero on a fault, not for what is off."""
+
+
+@twin(app)
+def reconcile(
+    id: Annotated[
+        str | None, typer.Option("--id", help="Record this one's result yourself.")
+    ] = None,
+    shares: Annotated[float | None, typer.Option(help="The shares that it bought.")] = None,
+    cost_usd: Annotated[
+        float | None, typer.Option("--cost", help="What it cost, fees included.")
+    ] = None,
+) -> None:
+    """Find out what became of anything sent whose result is unknown."""

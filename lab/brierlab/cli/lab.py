@@ -1,23 +1,25 @@
-"""The lab's main commands: backtest, sweep, compare, optimize and reproduce."""
+"""Commands that replay, search and research a pack."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import brierlab
 from brierlab.cli.common import (
+    ForecastersOption,
     GenomeArgument,
     PackOption,
     SchedulerOption,
     SeedOption,
     SplitOption,
-    StartOption,
+    ToleranceOption,
+    TrialsOption,
     WorkspaceOption,
     command,
+    twin,
 )
-
-if TYPE_CHECKING:
-    from brierlab.core.display import Result
+from brierlab.core.display import Result
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -32,9 +34,8 @@ def backtest(
         bool, typer.Option("--unseal", help="Show categories even where that unseals transfer.")
     ] = False,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Replay a genome on a split, with every limit applied."""
-    import brierlab
     from brierlab.core.csv_out import write_csv
     from brierlab.core.files import staged
 
@@ -57,9 +58,8 @@ def sweep(
     more: Annotated[list[str] | None, typer.Argument(hidden=True)] = None,
     out: Annotated[Path | None, typer.Option(help="Write one CSV line per genome.")] = None,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Score a grid of genes on the opt split."""
-    import brierlab
     from brierlab.core.csv_out import write_csv
 
     # `--grid A B` is read as `--grid A --grid B`.
@@ -72,29 +72,25 @@ def sweep(
     return result
 
 
-@command(app)
+@twin(app)
 def compare(
     genomes: Annotated[list[str], typer.Argument(help="Genomes; each is paired with the first.")],
     pack: PackOption,
     split: SplitOption = "held-out",
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """Compare genomes on identical snapshots."""
-    import brierlab
-
-    return brierlab.compare(genomes, pack, split, workspace=workspace)
 
 
-@command(app)
+@twin(app)
 def optimize(
     pack: PackOption,
-    start: StartOption = None,
-    seed: SeedOption = 0,
-    trials: Annotated[int, typer.Option(help="The most trials for one category.")] = 60,
-    tolerance: Annotated[float, typer.Option(help="Held-out's veto, in standard errors.")] = 2.0,
-    forecaster: Annotated[
-        list[str] | None, typer.Option(help="Search only these forecasters; repeatable.")
+    start: Annotated[
+        str | None, typer.Option(help="By default the promoted genome, else market.")
     ] = None,
+    seed: SeedOption = 0,
+    trials: TrialsOption = 60,
+    tolerance: ToleranceOption = 2.0,
+    forecasters: ForecastersOption = None,
     max_usd: Annotated[
         float | None, typer.Option(help="Race uncached recipes, spending at most this.")
     ] = None,
@@ -103,26 +99,15 @@ def optimize(
     ] = False,
     storage: Annotated[str | None, typer.Option(help="An Optuna storage URL.")] = None,
     scheduler: SchedulerOption = None,
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """Find each category's best genes, and say whether they beat the market."""
-    import brierlab
-
-    return brierlab.optimize(
-        pack, start=start, seed=seed, trials=trials, tolerance=tolerance, forecasters=forecaster,
-        max_usd=max_usd, assess=assess, storage=storage, scheduler=scheduler, workspace=workspace,
-    )  # fmt: skip
 
 
-@command(app)
+@twin(app)
 def reproduce(
     run: Annotated[str, typer.Argument(help="A run's id, latest, or an exported file.")],
-    workspace: WorkspaceOption = None,
-) -> "Result":
+) -> None:
     """Run a saved run again offline, and check that nothing differs."""
-    import brierlab
-
-    return brierlab.reproduce(run, workspace=workspace)
 
 
 @command(app, "genome")
@@ -131,10 +116,8 @@ def show_genome(
     gene: Annotated[list[str] | None, typer.Option("--set", help="GENE=VALUE; repeatable.")] = None,
     save: Annotated[str | None, typer.Option(help="Save it under genomes/ by this name.")] = None,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Show a genome; or change its genes and save it."""
-    import brierlab
-
     named = brierlab.load_genome(genome, workspace=workspace)
     if gene:
         try:
@@ -143,3 +126,31 @@ def show_genome(
             raise brierlab.InputError("Write --set GENE=NUMBER, such as min_edge=0.05.") from None
         named = named.with_genes(values)
     return named if save is None else brierlab.save_genome(named, save, workspace=workspace)
+
+
+@twin(app)
+def rollout(
+    forecaster: Annotated[
+        str, typer.Argument(help="screen, news, deep, council, or a name in config/research.toml.")
+    ],
+    pack: PackOption,
+    max_usd: Annotated[
+        float | None, typer.Option(help="A hard ceiling. Without it, the job is only priced.")
+    ] = None,
+    split: Annotated[str, typer.Option(help="opt, held-out, transfer or all.")] = "all",
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Use Message Batches: half price, up to a day a wave.")
+    ] = False,
+    genome: Annotated[
+        str | None, typer.Option(help="Use the recipe that this genome holds under that name.")
+    ] = None,
+) -> None:
+    """Ask a forecaster about a pack's snapshots, and cache its answers."""
+
+
+@twin(app)
+def export(
+    run: Annotated[str, typer.Argument(help="A run's id, or latest.")],
+    out: Annotated[Path | None, typer.Option(help="The file to write; by default RUN.zip.")] = None,
+) -> None:
+    """Write a run as one file that reproduce replays on another machine, with no key."""

@@ -8,18 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from brierlab.cli import (
-    harvest,
-    journal,
-    lab,
-    pack,
-    promotion,
-    report,
-    research,
-    studies,
-    validate,
-    workspace,
-)
+from brierlab.cli import lab, pack, studies, workspace
 from brierlab.cli.common import JsonOption, WorkspaceOption
 from brierlab.core.plugins import plugin
 from brierlab.core.version import __version__
@@ -66,11 +55,10 @@ def root(
         raise typer.Exit
 
 
-for group in (workspace, lab, studies, research, promotion, report, validate):
+for group in (workspace, lab, studies):
     app.add_typer(group.app)
-pack.app.add_typer(harvest.app)
 app.add_typer(pack.app, name="pack", help="Import, harvest and inspect packs.")
-app.add_typer(journal.app, name="journal", help="Check and read the journal.")
+app.add_typer(workspace.journal_app, name="journal", help="Check and read the journal.")
 
 
 def main() -> None:

@@ -1,14 +1,14 @@
-"""``brierlab pack``: import, list, show, audit and add-forecasts."""
+"""``brierlab pack``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from brierlab.cli.common import PackOption, WorkspaceOption, command
-
-if TYPE_CHECKING:
-    from brierlab.core.display import Result
+import brierlab
+from brierlab.cli.common import PackOption, WorkspaceOption, command, twin
+from brierlab.core.display import Result
+from brierlab_strategy.errors import InputError
 
 app = typer.Typer(no_args_is_help=True)
 
@@ -39,48 +39,30 @@ def import_(
     dates: Dates = None,
     simulated: Annotated[bool, typer.Option("--simulated", help="Label it simulated.")] = False,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Check recorded forecasts and freeze them as a pack."""
-    from brierlab.importers.api import import_pack
-
-    return import_pack(
-        paths,
-        name,
-        format=format,
-        columns=_mapping(column),
-        price_paths=price_paths or None,
-        spread=spread,
-        dates=dates,
-        simulated=simulated,
-        workspace=workspace,
-    )
+    return brierlab.import_pack(
+        paths, name, format=format, columns=_mapping(column), price_paths=price_paths or None,
+        spread=spread, dates=dates, simulated=simulated, workspace=workspace,
+    )  # fmt: skip
 
 
-@command(app, "list")
-def list_(workspace: WorkspaceOption = None) -> "Result":
+@twin(app, "list", calls="list_packs")
+def list_() -> None:
     """List the workspace's packs."""
-    from brierlab.packs.listing import list_packs
-
-    return list_packs(workspace=workspace)
 
 
-@command(app, "show")
-def show(pack: PackName, workspace: WorkspaceOption = None) -> "Result":
+@twin(app, calls="load_pack")
+def show(pack: PackName) -> None:
     """Show a pack's size, forecasters and splits."""
-    from brierlab.packs.pack import load_pack
-
-    return load_pack(pack, workspace=workspace)
 
 
-@command(app, "audit")
-def audit(pack: PackName, workspace: WorkspaceOption = None) -> "Result":
+@twin(app, calls="audit_pack")
+def audit(pack: PackName) -> None:
     """Check a pack's hash, and say what it holds, what it assumes and what it could detect."""
-    from brierlab.packs.audit import audit_pack
-
-    return audit_pack(pack, workspace=workspace)
 
 
-@command(app, "add-forecasts")
+@command(app)
 def add_forecasts(
     paths: Paths,
     pack: PackOption,
@@ -91,24 +73,55 @@ def add_forecasts(
     column: Columns = None,
     dates: Dates = None,
     workspace: WorkspaceOption = None,
-) -> "Result":
+) -> Result:
     """Copy a pack with another forecaster attached, and report what that one adds."""
-    import brierlab
-
     return brierlab.add_forecasts(
-        paths,
-        pack,
-        name,
-        forecaster=forecaster,
-        columns=_mapping(column),
-        dates=dates,
+        paths, pack, name, forecaster=forecaster, columns=_mapping(column), dates=dates,
         workspace=workspace,
-    )
+    )  # fmt: skip
+
+
+@twin(app, calls="refresh_pack")
+def refresh(
+    name: Annotated[str | None, typer.Option(help="The new pack; live-N by default.")] = None,
+    pack: Annotated[
+        str | None, typer.Option(help="The pack to extend; by default, the last one refreshed.")
+    ] = None,
+) -> None:
+    """Turn what has settled live into a new pack, whose transfer split is the fresh events."""
+
+
+Days = Annotated[
+    list[float],
+    typer.Option(
+        help="Decide this many days before the scheduled start or deadline; on Manifold, after "
+        "creation. Repeat it for more snapshots of each market.",
+        show_default="1",
+    ),
+]
+
+
+@twin(app, calls="harvest_pack")
+def harvest(
+    venue: Annotated[str, typer.Argument(help="A venue, such as polymarket, kalshi or manifold.")],
+    name: Annotated[str, typer.Option(help="The new pack's name.")],
+    since: Annotated[
+        str, typer.Option(help="First day of scheduled deadlines; on Manifold, of creation.")
+    ],
+    until: Annotated[str, typer.Option(help="The day after the last, such as 2026-09-01.")],
+    days: Days = [1.0],  # noqa: B006
+    tag: Annotated[
+        str | None, typer.Option(help="A Polymarket tag, Kalshi series or Manifold topic.")
+    ] = None,
+    max_markets: Annotated[int, typer.Option(help="Sample events to this many markets.")] = 2000,
+    max_age_hours: Annotated[float, typer.Option(help="Leave out older prices.")] = 48.0,
+    spread: Annotated[float, typer.Option(help="Assumed where history has no bid or ask.")] = 0.02,
+    seed: Annotated[int, typer.Option(help="Chooses the sample.")] = 0,
+) -> None:
+    """Fetch a venue's resolved markets into a pack. Run it again to resume."""
 
 
 def _mapping(pairs: list[str] | None) -> dict[str, str]:
-    from brierlab_strategy.errors import InputError
-
     mapping = {}
     for pair in pairs or []:
         ours, _, theirs = pair.partition("=")
