@@ -11,12 +11,14 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from brierlab.research.cached import CachedAnswers
+
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 
 import numpy as np
 
 import brierlab
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.lookup import resolve_recipe
 from brierlab.research.rollouts import Sample, TraceStep, sample_row
@@ -37,10 +39,10 @@ def serve(pipe):
 def throughput(workspace):
     configure(workspace, concurrency=IN_FLIGHT)
     pack = pack_of(workspace, CALLS + 1)
-    with open_researcher(workspace, 10) as researcher:
-        researcher.fill(pack, "screen", None, [CALLS])  # imports the SDK
+    with Researcher(workspace, 10) as researcher:
+        researcher.fill(CachedAnswers(workspace, pack, "screen"), [CALLS])  # imports the SDK
         start = time.perf_counter()
-        made = researcher.fill(pack, "screen", None, np.arange(CALLS)).made
+        made = researcher.fill(CachedAnswers(workspace, pack, "screen"), np.arange(CALLS)).made
         rate = made / (time.perf_counter() - start)
     ideal = IN_FLIGHT / LATENCY_SECONDS
     print(

@@ -3,20 +3,17 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import tomli_w
 
-from brierlab.core.display import Result
+from brierlab.core.display import Result, data_frame
 from brierlab.core.files import read_toml, write_text
 from brierlab.packs.taxonomy import plain_label
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genes, Genome, Stat, raw
 from brierlab_strategy.schema import check_format, did_you_mean, parse
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FORMAT = 1
 
@@ -46,12 +43,10 @@ class NamedGenome(Result):
         parent = f", a child of {self.genome.parent}" if self.genome.parent else ""
         return [f"Genome {self.name} (id {self.id}{parent}). {self.genome.note}".strip()]
 
-    def table(self) -> "pd.DataFrame":
-        import pandas as pd
-
+    def table(self) -> Any:
         tables = {"(default)": self.genome.default, **self.genome.categories}
         numbers = {"min_edge", "kelly", "cost_multiple"}
-        return pd.DataFrame(
+        return data_frame(
             {"category": name, "ladder": ladder_text(genes), **genes.model_dump(include=numbers)}
             for name, genes in tables.items()
         )

@@ -50,12 +50,11 @@ class GenomeOnPack:
         try:
             yield
         except UncachedError as miss:
-            from brierlab.research.lookup import miss_error
+            from brierlab.research.cached import CachedAnswers
 
             recipe = self.genome.recipes.get(miss.forecaster)
-            raise miss_error(
-                self.workspace, self.pack, miss.forecaster, recipe, miss.rows
-            ) from None
+            answers = CachedAnswers(self.workspace, self.pack, miss.forecaster, recipe)
+            raise answers.miss_error(miss.rows) from None
 
 
 def on_pack(workspace: Workspace, pack: Pack, genome: Genome, costs: bool = False) -> GenomeOnPack:
@@ -71,9 +70,9 @@ def find_replies(
         if name in pack.forecasters and name not in recipes:
             found[name] = pack.replies(name)
         else:
-            from brierlab.research.lookup import cached_replies
+            from brierlab.research.cached import CachedAnswers
 
-            found[name] = cached_replies(workspace, pack, name, recipes.get(name))
+            found[name] = CachedAnswers(workspace, pack, name, recipes.get(name)).replies()
     return found
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from brierlab.core.clock import Clock
 from brierlab.record.book import paper_state
-from brierlab.research.ask import Researcher, open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.runner import OnEvent
 from brierlab.workspace import Workspace
 
@@ -28,7 +28,7 @@ def budgeted(
     with journal.lock():
         left = daily_usd - paper_state(workspace).model_spend_usd(day)
         allowance = max(min(left, most_usd), 0.0)
-        researcher = open_researcher(workspace, allowance, on_event=on_event, clock=clock)
+        researcher = Researcher(workspace, allowance, on_event=on_event, clock=clock)
         charge(allowance)
     with researcher:
         yield researcher

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import groupby
 
-import pandas as pd
-
-from brierlab.core.arrays import Array
+from brierlab.core.clock import from_micros
 from brierlab.core.display import Message, counted, dollars, usd
 from brierlab.core.progress import progress_bar
 from brierlab.gates.looks import unseal
@@ -76,9 +74,9 @@ def _batches(
 ) -> Iterator[tuple[datetime, list[PaperForecast | PaperBet]]]:
     """Carry on from the account's last forecast. Each batch ends with a whole tick."""
     keys = pack.columns("venue", "market_id").iloc[frame.rows].itertuples(index=False)
-    moments = _moments(frame.decided_at)
+    moments = list(map(from_micros, frame.decided_at.tolist()))
     position = {(*key, at): n for n, (key, at) in enumerate(zip(keys, moments, strict=True))}
-    settles_at = _moments(frame.settles_at)
+    settles_at = list(map(from_micros, frame.settles_at.tolist()))
     waiting: list[tuple[datetime, int, PaperBet]] = []
 
     def hold(bet: PaperBet) -> None:
@@ -107,10 +105,6 @@ def _batches(
             batch = []
     end = max(moments[-1], *settles_at)
     yield end, [*batch, *settle_until(end)]
-
-
-def _moments(microseconds: Array) -> list[datetime]:
-    return list(pd.to_datetime(microseconds, unit="us", utc=True).to_pydatetime())
 
 
 def _cases(pack: Pack, frame: Frame) -> Iterator[AnsweredSnapshot]:

@@ -60,7 +60,7 @@ class TickAnswers:
                 cost_usd=rollout.answer.cost_usd,
                 closer_look=rollout.answer.closer_look,
                 recorded_at=at,
-                model=rollout.model,
+                model=rollout.recipe.model,
                 input_tokens=rollout.input_tokens,
                 output_tokens=rollout.output_tokens,
                 saw_price=rollout.recipe.show_price or rollout.recipe.stage == "function",

@@ -151,11 +151,8 @@ def with_context(context: TickContext, candidates: list[Candidate]) -> list[Cand
     mistakes = {category: past_mistakes(context.book, category) for category in categories}
 
     def fill_in(candidate: Candidate) -> Candidate:
-        listing, snapshot, now = (
-            candidate.listing,
-            candidate.snapshot,
-            candidate.snapshot.decided_at,
-        )
+        listing, snapshot = candidate.listing, candidate.snapshot
+        now = snapshot.decided_at
         path = context.call(
             listing.venue, "history", methodcaller("history", listing, now - PATH, now)
         )

@@ -61,14 +61,6 @@ def run(
     return Message(text, {"ticks": ticks, "failures": failures})
 
 
-def review(*, clock: Clock = wall_clock, workspace: WorkspaceLike = None) -> Message:
-    """Refresh, optimize from the champion, and promote only on an improved verdict."""
-    from brierlab.workflows.review import review
-
-    workspace = open_workspace(workspace)
-    return review(live_settings(workspace).review.min_new_events, now=clock(), workspace=workspace)
-
-
 def _due(
     workspace: Workspace, settings: LiveSettings, real: bool, clock: Clock
 ) -> Iterator[Callable[[], Result]]:
@@ -90,6 +82,8 @@ def _due(
     if first_in("week", "%G-%V"):
         yield partial(record_retro, workspace, True, now)
     if settings.review.enabled and first_in("review", "%G-%V"):
+        from brierlab_live.weekly_review import review
+
         yield partial(review, clock=clock, workspace=workspace)
     if real and settings.ask.replies and scheduled:
         from brierlab_live.commenting import replies

@@ -16,7 +16,6 @@ from brierlab.journal.promotion import Promotion
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
 from brierlab.record.notes import notes_for
-from brierlab.workflows.status import funnel_text, outage_text
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.context import TickContext
 from brierlab_live.real import twin
@@ -24,6 +23,7 @@ from brierlab_live.real.mode import RealMode, real_mode
 from brierlab_live.research import TickAnswers, research
 from brierlab_live.scan import Candidate, choose, requoted, with_context
 from brierlab_live.settle import settle
+from brierlab_live.status_report import funnel_text, outage_text
 from brierlab_live.trade import AnsweredSnapshot, RunningGenome, decide_tick, through_book
 from brierlab_strategy.genome import MARKET
 

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from functools import cached_property
 
-from brierlab.journal.paper import PaperBet, PaperForecast, Role, Settle
+from brierlab.journal.paper import PaperBet, PaperForecast, Role, Settle, View
 from brierlab.journal.promotion import recipe_version
 from brierlab.record.accounts import Account
 from brierlab.venues.books import walk
@@ -72,15 +72,12 @@ def decide_tick(
 ) -> list[PaperForecast | PaperBet]:
     """Forecast every case and bet, largest edge first. The account is updated as it goes."""
     ranked = []
-    for case in cases:
+    for case in sorted(cases, key=lambda case: (case.snapshot.venue, case.snapshot.market_id)):
         snapshot, genes = case.snapshot, runner.genome.genes(case.snapshot.category)
         answers = {rung.forecaster: case.answers.get(rung.forecaster) for rung in genes.ladder}
         climbed = decide.forecast(genes, snapshot, answers, limits)
         ranked.append((decide.offer(snapshot, climbed.probability, limits), case, genes, climbed))
-    ranked.sort(
-        key=lambda item: (-item[0].edge, item[1].snapshot.venue, item[1].snapshot.market_id)
-    )
-
+    ranked.sort(key=lambda item: -item[0].edge)  # stable, so ties stay in order of market
     records: list[PaperForecast | PaperBet] = []
     bets_before = account.bets
     for offer, case, genes, climbed in ranked:
@@ -156,11 +153,7 @@ def _paper_bet(
     assert bet.side is not None and bet.ask is not None
     snapshot = case.snapshot
     return PaperBet(
-        **{
-            name: value
-            for name, value in vars(forecast).items()
-            if name not in ("bought", "skipped")
-        },
+        **{field.name: getattr(forecast, field.name) for field in fields(View)},
         id=f"{forecast.genome}:{forecast.key}:{forecast.decided_at.isoformat()}",
         side=bet.side,
         label=snapshot.labels[bet.side == "no"],

@@ -93,16 +93,19 @@ def offer(snapshot: Snapshot, probability: float, limits: Limits) -> rule.Offer:
     return rule.best_offer(market_terms(snapshot), probability, limits.caps())
 
 
+def stake_bounds(genes: Genes, best: rule.Offer, account: Exposure, caps: rule.Caps) -> rule.Bounds:
+    return rule.stake_bounds(
+        best, genes.min_edge, genes.kelly, account.cash_usd, account.staked_usd,
+        account.event_staked_usd, account.spent_today_usd, account.open_count,
+        account.opened_this_tick, caps,
+    )  # fmt: skip
+
+
 def size(genes: Genes, best: rule.Offer, exposure: Exposure, limits: Limits) -> Bet:
     if best.side == 0:
         return Bet(None, None, 0.0, 0.0, 0.0, 0.0, "no_edge")
-    caps = limits.caps()
-    bounds = rule.stake_bounds(
-        best, genes.min_edge, genes.kelly, exposure.cash_usd, exposure.staked_usd,
-        exposure.event_staked_usd, exposure.spent_today_usd, exposure.open_count,
-        exposure.opened_this_tick, caps,
-    )  # fmt: skip
-    stake = rule.stake_within(bounds, caps)
+    bounds = stake_bounds(genes, best, exposure, limits.caps())
+    stake = rule.stake_within(bounds, limits.caps())
     bound = rule.BOUNDS[bounds.index(min(bounds))]
     if stake == 0:
         return Bet(None, best.ask, best.edge, 0.0, 0.0, 0.0, bound)

@@ -107,9 +107,9 @@ class Genome(Model):
 
     def child(self, **changes: Any) -> "Genome":
         """A genome descended from this one, holding only the recipes that its ladders name."""
-        child = Genome(**{**self._fields(), "parent": self.id, "note": "", **changes})
+        child = Genome(**{**dict(self), "parent": self.id, "note": "", **changes})
         used = {name: child.recipes[name] for name in child.forecasters if name in child.recipes}
-        return Genome(**{**child._fields(), "recipes": used})
+        return Genome(**{**dict(child), "recipes": used})
 
     def with_genes(self, values: Mapping[str, float]) -> "Genome":
         """A child with genes set: ``min_edge`` in every category, ``sports.min_edge`` in one.
@@ -130,9 +130,6 @@ class Genome(Model):
                         table[gene] = float(value)
         changed = parse(Genome, data, "genes")
         return self.child(default=changed.default, categories=changed.categories)
-
-    def _fields(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in Genome.model_fields}
 
 
 NUMERIC_GENES = tuple(

@@ -22,6 +22,7 @@ BOUNDS = (
     "min_edge", "max_open", "max_new_per_tick", "max_bet_usd",
     "max_event_usd", "max_daily_usd", "cash", "depth", "kelly",
 )  # fmt: skip
+Bounds = tuple[float, ...]
 
 
 class Caps(NamedTuple):
@@ -202,7 +203,7 @@ def stake_bounds(
     open_count: float,
     opened_this_tick: float,
     caps: Caps,
-) -> tuple[float, float, float, float, float, float, float, float, float]:
+) -> Bounds:
     """The largest stake that each of BOUNDS allows."""
     stake_per_usd = 1.0 / (1.0 + offer.fee_per_usd)
     return (
@@ -218,9 +219,7 @@ def stake_bounds(
     )
 
 
-def stake_within(
-    bounds: tuple[float, float, float, float, float, float, float, float, float], caps: Caps
-) -> float:
+def stake_within(bounds: Bounds, caps: Caps) -> float:
     """The stake in whole cents, or 0 if that is under the smallest order."""
     # Spelled as comparisons, which compile to vector instructions where min() and floor() do not.
     least = math.inf

@@ -1,6 +1,6 @@
 import pytest
 
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.backends.calls import Halted
 from brierlab_live.real.comments import may_answer, post_comment
 from brierlab_live.real.halt import halt
@@ -34,7 +34,7 @@ def test_a_mech_answers_with_its_cost_and_cannot_charge_more(desk, brokers):
 def test_the_lab_cannot_pay_a_mech_even_with_everything_switched_on(desk, brokers):
     desk.configure(mech={})
     desk.write("config/research.toml", {"functions": {"mech": BINDING}})
-    with open_researcher(desk.workspace, 1.0) as lab:
+    with Researcher(desk.workspace, 1.0) as lab:
         assert lab.ask("mech", raw("mech"), [snapshot_of(paper_bet("a"))]) == [None]
     assert "--real" in next(iter(lab.problems)) and not desk.venues.requests
 

@@ -3,7 +3,7 @@ import pytest
 
 import brierlab
 from brierlab.report.query import TABLES
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.simulate import world
 from brierlab_strategy.genome import raw
 from support.commands import in_process
@@ -62,7 +62,7 @@ def test_transfer_stays_out_where_another_pack_holds_it_in_opt(workspace, sql, t
 
 
 def test_rollouts_of_transfer_are_left_out(workspace, sql, pack, transfer):
-    with open_researcher(workspace, 0, functions={"own": price_itself}) as researcher:
+    with Researcher(workspace, 0, functions={"own": brierlab.Function(price_itself)}) as researcher:
         researcher.ask("own", raw("own"), list(pack.snapshots(pack.rows("all"))), live=False)
     assert len(sql("FROM rollouts")) == 400 - len(transfer)
     joined = sql("FROM rollouts JOIN snapshots USING (venue, market_id, decided_at)")

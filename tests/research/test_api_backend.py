@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import brierlab
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.backends.calls import OverBudget
-from brierlab.research.lookup import cached_replies
+from brierlab.research.cached import CachedAnswers
 from brierlab_strategy.genome import raw
 from brierlab_strategy.rule import FAILED, NOT_YET
 from support.models import KEY, ModelServer, Response, error, says, section
@@ -33,7 +33,7 @@ def test_a_bad_reply_is_a_counted_failure_that_keeps_its_cost(workspace, server,
     server.script, pack = [reply], pack_of(workspace, 1)
     job = roll(workspace, pack)
     assert (job["made"], job["failed"], job["spent_usd"]) == (0, 1, pytest.approx(SCREEN_USD))
-    (stored,) = cached_replies(workspace, pack, "screen")
+    (stored,) = CachedAnswers(workspace, pack, "screen").replies()
     assert (stored["state"], stored["cost_usd"]) == (FAILED, pytest.approx(SCREEN_USD))
     assert np.isnan(stored["probability"])
     assert roll(workspace, pack)["cached"] == len(server.requests) == 1
@@ -54,7 +54,7 @@ def test_a_bad_reply_is_a_counted_failure_that_keeps_its_cost(workspace, server,
 def test_only_the_probability_has_to_be_well_formed(workspace, server, reply):
     server.script, pack = [reply], pack_of(workspace, 1)
     roll(workspace, pack)
-    (stored,) = cached_replies(workspace, pack, "screen")
+    (stored,) = CachedAnswers(workspace, pack, "screen").replies()
     assert (stored["probability"], stored["closer_look"]) == (0.25, True)
 
 
@@ -93,7 +93,7 @@ def test_a_transport_failure_is_not_cached(workspace, server, fault):
     configure(workspace, attempts=1)
     server.script, pack = [fault], pack_of(workspace, 1)
     assert roll(workspace, pack)["unanswered"] == 1
-    assert cached_replies(workspace, pack, "screen")["state"][0] == NOT_YET
+    assert CachedAnswers(workspace, pack, "screen").replies()["state"][0] == NOT_YET
     assert roll(workspace, pack)["made"] == 1
 
 
@@ -160,10 +160,10 @@ def test_calls_overlap_up_to_the_configured_number(workspace, server):
 
 def test_several_jobs_share_one_budget(workspace):
     pack = pack_of(workspace, 40)
-    with open_researcher(workspace, 0.004) as researcher:
-        first = researcher.fill(pack, "screen", None, np.arange(5))
-        dear = researcher.fill(pack, "deep", None, np.arange(5))
-        rest = researcher.fill(pack, "screen", None, np.arange(40))
+    with Researcher(workspace, 0.004) as researcher:
+        first = researcher.fill(CachedAnswers(workspace, pack, "screen"), np.arange(5))
+        dear = researcher.fill(CachedAnswers(workspace, pack, "deep"), np.arange(5))
+        rest = researcher.fill(CachedAnswers(workspace, pack, "screen"), np.arange(40))
         assert researcher.spent_usd == pytest.approx(first.spent_usd + rest.spent_usd)
     assert (first.made, dear.made, rest.cached) == (5, 0, 5)
     assert 0 < rest.made < 35
@@ -199,12 +199,12 @@ def test_live_gets_none_where_it_cannot_pay_or_reach(workspace, server, monkeypa
     server.respond = lambda body: (
         {"probability": 0.6} if section(body)["question"].endswith("1?") else error(400)
     )
-    with open_researcher(workspace, 1) as researcher:
+    with Researcher(workspace, 1) as researcher:
         rollouts = researcher.ask("screen", genome, snapshots)
     assert [made and made.answer.probability for made in rollouts] == [None, 0.6, None]
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     for max_usd, problem in ((0, "budget"), (1, "ANTHROPIC_API_KEY")):
-        with open_researcher(workspace, max_usd) as researcher:
+        with Researcher(workspace, max_usd) as researcher:
             assert list(map(bool, researcher.ask("screen", genome, snapshots))) == [0, 1, 0]
             assert problem in next(iter(researcher.problems))
 
@@ -214,7 +214,7 @@ def test_a_structured_call_is_budgeted_and_cached(workspace, server):
     schema = {"type": "object", "properties": {"idea": {"type": "string"}}}
 
     def idea(max_usd, salt=""):
-        with open_researcher(workspace, max_usd) as researcher:
+        with Researcher(workspace, max_usd) as researcher:
             return researcher.complete("Think.", "Data.", schema=schema, salt=salt).fields()["idea"]
 
     assert [idea(1), idea(0), idea(1, "again")] == ["first", "first", "second"]

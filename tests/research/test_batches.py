@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from brierlab.research.lookup import cached_replies
+from brierlab.research.cached import CachedAnswers
 from support.models import error, section
 from support.research import SCREEN_USD, configure, pack_of, roll
 
@@ -20,7 +20,7 @@ def test_unordered_results_reach_their_own_snapshots_at_half_price(workspace, se
     job = roll(workspace, pack, batch=True)
     assert (job["made"], len(server.batches)) == (5, 1)
     assert job["spent_usd"] == pytest.approx(5 * SCREEN_USD / 2)
-    replies = cached_replies(workspace, pack, "screen")
+    replies = CachedAnswers(workspace, pack, "screen").replies()
     assert replies["probability"].tolist() == [0, 0.1, 0.2, 0.3, 0.4]
     assert replies["cost_usd"] == pytest.approx(SCREEN_USD)  # live cannot wait for a batch
 
@@ -64,4 +64,6 @@ def test_a_killed_run_is_resumed_without_paying_again(workspace, server):
     server.hold_batches = False
     resumed = roll(workspace, pack, batch=True)
     assert (resumed["made"], resumed["spent_usd"], len(server.requests)) == (4, 0, 4)
-    assert cached_replies(workspace, pack, "screen")["cost_usd"] == pytest.approx(SCREEN_USD)
+    assert CachedAnswers(workspace, pack, "screen").replies()["cost_usd"] == pytest.approx(
+        SCREEN_USD
+    )

@@ -7,15 +7,17 @@ import threading
 from dataclasses import replace
 from datetime import timedelta
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import brierlab
 from brierlab.packs.replies import PROSPECTIVE
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.briefs import LAYOUT, recipe_key, subject_key
 from brierlab.research.cache import cache_path
-from brierlab.research.lookup import cached_replies, pin_recipes, read_rollouts
+from brierlab.research.cached import CachedAnswers
+from brierlab.research.lookup import pin_recipes
 from brierlab.research.prompts import archive_path, archive_prompt
 from brierlab_strategy.genome import raw
 from brierlab_strategy.recipe import Recipe
@@ -61,7 +63,7 @@ def test_order_name_and_outcomes_of_a_pack_change_nothing(workspace, server):
     earlier = snapshot(-1)
     second = pack_of(workspace, [*reversed(same_words), earlier], "other", payout=0.0)
 
-    before, after = (cached_replies(workspace, pack, "screen") for pack in (first, second))
+    before, after = (CachedAnswers(workspace, pack, "screen").replies() for pack in (first, second))
     assert sorted(before["probability"]) == [0.1, 0.2, 0.3, 0.4]
     assert after["state"][0] == NOT_YET
     assert after[1:].tolist() == before.tolist()
@@ -72,12 +74,12 @@ def test_all_three_samples_come_back(workspace, server):
     pack = pack_of(workspace, 1)
     roll(workspace, pack)
     configure(workspace, recipes={"screen": {"samples": 3}})
-    assert cached_replies(workspace, pack, "screen")["state"][0] == NOT_YET
+    assert CachedAnswers(workspace, pack, "screen").replies()["state"][0] == NOT_YET
     roll(workspace, pack)
 
     samples = brierlab.rollouts("screen", pack, workspace=workspace)
     assert samples["probability"].tolist() == [0.2, 0.5, 0.8]
-    (reply,) = cached_replies(workspace, pack, "screen")
+    (reply,) = CachedAnswers(workspace, pack, "screen").replies()
     assert (reply["probability"], reply["cost_usd"]) == pytest.approx((0.5, 3 * SCREEN_USD))
     assert len(server.requests) == 3
 
@@ -97,7 +99,7 @@ def test_a_changed_recipe_misses_and_a_changed_kelly_hits(workspace, change):
 def test_a_reworded_market_misses_and_a_moved_price_hits_when_blind(workspace):
     roll(workspace, pack_of(workspace, 2))
     changed = [snapshot(0, rules="New rules."), snapshot(1, quote=Quote(0.9, 0.89, 0.91))]
-    replies = cached_replies(workspace, pack_of(workspace, changed, "q"), "screen")
+    replies = CachedAnswers(workspace, pack_of(workspace, changed, "q"), "screen").replies()
     assert replies["state"].tolist() == [NOT_YET, ANSWERED]
 
 
@@ -131,17 +133,17 @@ def test_a_recipe_can_pin_an_archived_text(workspace, server):
 
 def test_a_live_rollout_answers_the_snapshot_that_was_decided_on(workspace, server):
     scanned, asked_at = snapshot(), START + timedelta(seconds=5)
-    with open_researcher(workspace, 1, clock=lambda: asked_at) as researcher:
+    with Researcher(workspace, 1, clock=lambda: asked_at) as researcher:
         (live,) = researcher.ask("news", raw("news"), [scanned])
     found = (Evidence("gdelt", "Talks resume", asked_at),)
     fresh = replace(scanned, quote=Quote(0.5, 0.49, 0.51), evidence=found)
     moments = [START + timedelta(minutes=minutes) for minutes in (-1, 2, 90)]
     pack = pack_of(workspace, [replace(fresh, decided_at=at) for at in moments])
 
-    replies = cached_replies(workspace, pack, "news")
+    replies = CachedAnswers(workspace, pack, "news").replies()
     assert replies["state"].tolist() == [NOT_YET, ANSWERED, NOT_YET]
     assert replies["provenance"][1] == PROSPECTIVE
-    assert read_rollouts(workspace, pack, "news", None, [1])[0].trace == live.trace
+    assert next(CachedAnswers(workspace, pack, "news").rollouts([1])).trace == live.trace
 
 
 def test_two_processes_never_pay_twice(workspace, server):
@@ -185,7 +187,7 @@ def test_a_recipe_of_several_calls_keeps_each_one(workspace, server):
     pack = pack_of(workspace, 1)
     first, second = roll(workspace, pack, "deep"), roll(workspace, pack, "deep")
     assert (first["failed"], second["made"], len(server.requests)) == (1, 1, 4)
-    full_cost = cached_replies(workspace, pack, "deep")["cost_usd"][0]
+    full_cost = CachedAnswers(workspace, pack, "deep").replies()["cost_usd"][0]
     assert full_cost == pytest.approx(first["spent_usd"] + second["spent_usd"])
 
 
@@ -203,10 +205,10 @@ def test_a_damaged_or_newer_cache_is_an_error_not_a_miss(workspace):
     database.execute("PRAGMA user_version = 99")
     database.close()
     with pytest.raises(brierlab.InputError, match="Upgrade brierlab"):
-        cached_replies(workspace, pack, "screen")
+        CachedAnswers(workspace, pack, "screen").replies()
     cache_path(workspace).write_text("not a database" * 100)
     with pytest.raises(brierlab.InputError, match="damaged"):
-        cached_replies(workspace, pack, "screen")
+        CachedAnswers(workspace, pack, "screen").replies()
 
 
 def test_an_unknown_name_lists_the_known_ones(workspace):
@@ -222,6 +224,6 @@ def test_an_interrupt_keeps_the_calls_in_flight_and_starts_no_more(workspace, se
         if next(finished) == 3:
             raise KeyboardInterrupt
 
-    with open_researcher(workspace, 1) as researcher, pytest.raises(KeyboardInterrupt):
-        researcher.fill(pack, "screen", None, range(200), advance=interrupt)
+    with Researcher(workspace, 1) as researcher, pytest.raises(KeyboardInterrupt):
+        researcher.fill(CachedAnswers(workspace, pack, "screen"), np.arange(200), advance=interrupt)
     assert roll(workspace, pack, max_usd=None)["cached"] == len(server.requests) < 40

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from brierlab.evidence.documents import Documents, DocumentsSettings
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.workspace import Workspace
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Evidence
@@ -48,7 +48,7 @@ def test_a_gdelt_error_is_never_cached(workspace, server, gdelt, fault):
 
 def test_live_goes_on_without_gdelt_and_stops_calling_it(workspace, gdelt):
     gdelt.reply = Response("Slow down.", 429)
-    with open_researcher(workspace, 1) as researcher:
+    with Researcher(workspace, 1) as researcher:
         assert all(researcher.ask("news", raw("news"), [snapshot(n) for n in range(10)]))
     assert len(gdelt.paths) == 3
 
@@ -73,6 +73,6 @@ def test_a_recipe_reads_the_workspace_documents(workspace, server):
 
 
 def test_nothing_is_fetched_for_a_call_that_cannot_be_paid_for(workspace, gdelt):
-    with open_researcher(workspace, 0) as researcher:
+    with Researcher(workspace, 0) as researcher:
         assert researcher.ask("news", raw("news"), [snapshot()]) == [None]
     assert gdelt.paths == []

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import brierlab
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.lookup import pin_recipes
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Answer
@@ -55,7 +55,7 @@ def test_a_genome_pins_a_bound_function_without_naming_code(workspace, monkeypat
     configure(workspace, bindings={"phil": "house_view:view", "claude": "screen"})
     pinned = pin_recipes(workspace, raw("phil"))
     assert "house_view" not in pinned.model_dump_json()
-    with open_researcher(workspace, 0) as researcher:
+    with Researcher(workspace, 0) as researcher:
         assert researcher.ask("phil", pinned, [snapshot()])[0].answer == Answer(0.25)
         assert researcher.can_call("claude", raw("claude"))
         assert not researcher.can_call("imported", raw("imported"))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import brierlab
-from brierlab.research.lookup import cached_replies
+from brierlab.research.cached import CachedAnswers
 from support.research import configure, pack_of, roll
 
 STAND_IN = """#!{python} -IS
@@ -49,7 +49,7 @@ def test_it_runs_in_an_empty_folder_with_no_tools_and_no_api_key(workspace, stan
         monkeypatch.setenv(name, "dummy")
     record, pack = stand_in({}), pack_of(workspace, 1)
     assert roll(workspace, pack)["spent_usd"] == 0.0007
-    assert cached_replies(workspace, pack, "screen")["probability"][0] == 0.3
+    assert CachedAnswers(workspace, pack, "screen").replies()["probability"][0] == 0.3
 
     seen = json.loads(record.read_text())
     arguments, environment = seen["arguments"], seen["environment"]

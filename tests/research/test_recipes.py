@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import brierlab
-from brierlab.research.ask import open_researcher
-from brierlab.research.lookup import read_rollouts
+from brierlab.research.ask import Researcher
+from brierlab.research.cached import CachedAnswers
 from brierlab.research.stages import states_probability
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Book, Evidence, Level, PricePoint
@@ -35,7 +35,7 @@ def prompts_for(workspace, server, name, market, payout=1.0):
 def only_rollout(workspace, name, market):
     pack = pack_of(workspace, [market])
     roll(workspace, pack, name)
-    return read_rollouts(workspace, pack, name, None, [0])[0]
+    return next(CachedAnswers(workspace, pack, name).rollouts([0]))
 
 
 @pytest.mark.parametrize("show_price", [False, True])
@@ -126,7 +126,7 @@ def test_the_critic_weighs_usable_opinions_and_its_citations_are_checked(workspa
         return says({"argument": "So.", "probability": 0.5}, "refusal" if refuses else "end_turn")
 
     server.respond, events = respond, []
-    with open_researcher(workspace, 5, on_event=events.append) as researcher:
+    with Researcher(workspace, 5, on_event=events.append) as researcher:
         market = snapshot(evidence=(FROZEN, COMMENT))
         (made,) = researcher.ask("council", raw("council"), [market], live=False)
 
@@ -138,7 +138,7 @@ def test_the_critic_weighs_usable_opinions_and_its_citations_are_checked(workspa
 
 
 def test_a_failing_listener_costs_nothing(workspace):
-    with open_researcher(workspace, 5, on_event=lambda event: 1 / 0) as researcher:
+    with Researcher(workspace, 5, on_event=lambda event: 1 / 0) as researcher:
         assert researcher.ask("deep", raw("deep"), [snapshot()])[0]
 
 
@@ -153,7 +153,7 @@ def test_the_web_is_searched_only_live_and_its_results_are_kept(workspace, serve
     ]
     searched = says("", before=blocks, server_tool_use={"web_search_requests": 2})
     server.respond = lambda body: searched if "tools" in body else {"probability": 0.6}
-    with open_researcher(workspace, 5, clock=lambda: START + DAY) as researcher:
+    with Researcher(workspace, 5, clock=lambda: START + DAY) as researcher:
         researcher.ask("deep", raw("deep"), [snapshot(0)], live=True)
         researcher.ask("deep", raw("deep"), [snapshot(1, decided_at=START + DAY)], live=False)
         assert not any("tools" in body for body in server.requests)
@@ -182,7 +182,7 @@ def test_the_web_is_searched_only_live_and_its_results_are_kept(workspace, serve
 def test_the_cutoff_table_drives_provenance(workspace, model, decided_at, provenance):
     configure(workspace, recipes={"screen": {"model": model}})
     market = snapshot(decided_at=datetime.fromisoformat(decided_at).replace(tzinfo=UTC))
-    with open_researcher(workspace, 1, clock=lambda: datetime(2027, 3, 1, tzinfo=UTC)) as r:
+    with Researcher(workspace, 1, clock=lambda: datetime(2027, 3, 1, tzinfo=UTC)) as r:
         assert r.ask("screen", raw("screen"), [market], live=False)[0].provenance == provenance
     assert roll(workspace, pack_of(workspace, [market]))["provenance"][provenance] == 1
 

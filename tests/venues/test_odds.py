@@ -6,7 +6,7 @@ import pytest
 
 from brierlab import InputError
 from brierlab.core.http import Outage
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.venues import odds
 from brierlab.venues.odds_match import Game, fair_chance, yes_team
 from brierlab_strategy.genome import raw
@@ -165,7 +165,7 @@ def test_on_the_ladder_it_answers_only_live_and_with_a_key(board, venues, worksp
     (workspace.root / "config/research.toml").write_text(binding)
     monkeypatch.chdir(workspace.root)
     genome = raw("odds")
-    with open_researcher(workspace, 1.0) as researcher:
+    with Researcher(workspace, 1.0) as researcher:
         assert researcher.ask("odds", genome, [market(now=now - 48 * HOUR)]) == [None]
         monkeypatch.delenv("ODDS_API_KEY")
         assert researcher.ask("odds", genome, [market(now=now)]) == [None]

@@ -3,9 +3,9 @@
 import html
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from brierlab.core.plugins import plugin
 
@@ -19,9 +19,12 @@ SHOWN_ROWS = 60
 class Result(ABC):
     """Subclass as ``@dataclass(frozen=True, repr=False)``, so that this repr is the one used."""
 
-    @abstractmethod
+    # The columns of `to_pandas` to show under the sentences, unless `table` says otherwise.
+    shown: ClassVar[Sequence[str]] = ()
+
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints."""
+        return asdict(cast(Any, self))
 
     @abstractmethod
     def sentences(self) -> list[str]:
@@ -29,7 +32,7 @@ class Result(ABC):
 
     def table(self) -> "pd.DataFrame | None":
         """A small table to show under the sentences."""
-        return None
+        return self.to_pandas()[list(self.shown)] if self.shown else None
 
     @property
     def failed(self) -> bool:
@@ -74,6 +77,13 @@ class Message(Result):
         return self.text.splitlines()
 
 
+def data_frame(rows: Iterable[Any], columns: list[str] | None = None) -> "pd.DataFrame":
+    """For modules that must load without pandas."""
+    import pandas as pd
+
+    return pd.DataFrame(rows, columns=columns)
+
+
 def usd(amount: float, signed: bool = False) -> str:
     """Dollars, with more decimals for amounts that cents would hide."""
     digits = 4 if 0 < abs(amount) < 0.01 else 2
@@ -84,6 +94,10 @@ def usd(amount: float, signed: bool = False) -> str:
 def interval_text(low: float, high: float, spell: Callable[[float], str] = "{:+.4f}".format) -> str:
     """To follow a figure; nothing where there is no interval."""
     return "" if math.isnan(low) else f" (95% interval {spell(low)} to {spell(high)})"
+
+
+def how_often(p_value: float) -> str:
+    return f"{p_value:.1%}" if p_value >= 1e-3 else "under 0.1%"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -141,3 +141,11 @@ def _touching(
         if len(shared) and agreeing.nunique() >= SAME_MARKETS * shared["market_id"].nunique():
             touched.add(name)
     return [entry for entry in entries if entry.data["markets"] in touched]
+
+
+def require_consent(split: str, consent: bool) -> None:
+    if split in SEALED_SPLITS and not consent:
+        raise InputError(
+            "That would show transfer in detail, which unseals its events: no verdict on them "
+            "could say beats_market again. To accept that, add --unseal (in Python, unseal=True)."
+        )

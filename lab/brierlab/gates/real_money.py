@@ -4,12 +4,12 @@ It reads the ``live`` stream and nothing else: no replay, pack, setting or flag.
 """
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from typing import Any, ClassVar
 
 from brierlab.core.checkpoint import derive
-from brierlab.core.display import Result, counted, usd
+from brierlab.core.display import Result, counted, data_frame, usd
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.gates.edge_test import EdgeTest, State, mixed
 from brierlab.record.posting import BET_DISPUTE_WINDOW
@@ -104,15 +104,10 @@ class Gate:
 
 @dataclass(frozen=True, repr=False)
 class GateStatus(Result):
-    standings: tuple[Standing, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"standings": [asdict(standing) for standing in self.standings]}
+    standings: list[Standing]
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame(self.to_dict()["standings"], columns=list(Standing.__annotations__))
+        return data_frame(self.to_dict()["standings"], columns=list(Standing.__annotations__))
 
     def sentences(self) -> list[str]:
         if not self.standings:
@@ -127,7 +122,7 @@ class GateStatus(Result):
 def gate_status(genome: str | None = None, *, workspace: WorkspaceLike = None) -> GateStatus:
     """Each record's evidence and its distance from unlocking; give a genome's id for its own."""
     standings = derive(open_workspace(workspace).journal("live"), Gate).standings()
-    return GateStatus(tuple(one for one in standings if genome in (None, one.genome)))
+    return GateStatus([one for one in standings if genome in (None, one.genome)])
 
 
 def _earned_usd(settle: dict[str, Any]) -> float:

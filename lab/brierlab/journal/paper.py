@@ -65,8 +65,8 @@ class RecordedSnapshot:
 
 
 @dataclass(frozen=True, kw_only=True)
-class PaperForecast(OfMarket):
-    """``skipped`` is why no bet followed: one of `rule.BOUNDS`, no_edge or no_fresh_book."""
+class View(OfMarket):
+    """One genome's ``probability`` of YES at a ``price``, and what its research cost."""
 
     decided_at: datetime
     genome: str
@@ -76,38 +76,34 @@ class PaperForecast(OfMarket):
     question: str
     price: float
     probability: float
-    bought: tuple[str, ...]
     research_usd: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class PaperForecast(View):
+    """``skipped`` is why no bet followed: one of `rule.BOUNDS`, no_edge or no_fresh_book."""
+
+    bought: tuple[str, ...]
     skipped: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class PaperBet(OfMarket):
+class PaperBet(View):
     """A paper fill. ``ask`` is the average price paid for ``side``, whose name is ``label``.
 
-    ``price`` and ``probability`` are for YES. ``research_usd`` is this forecast's cost, and
-    ``overhead_usd`` the cost of the genome's forecasts in this venue and category that led to no
-    bet since its last one there. ``max_event_usd`` is the limit that was in force.
+    ``overhead_usd`` is the cost of the genome's forecasts in this venue and category that led to
+    no bet since its last one there. ``max_event_usd`` is the limit that was in force.
     """
 
     id: str
-    decided_at: datetime
-    genome: str
-    role: Role
-    category: str
-    event_id: str
-    question: str
     side: Side
     label: str
-    price: float
-    probability: float
     ask: float
     edge: float
     stake_usd: float
     shares: float
     fee_usd: float
     fee_rate: float
-    research_usd: float
     overhead_usd: float
     max_event_usd: float
     bound: str

@@ -42,18 +42,17 @@ class Audit(Result):
         }
 
     def sentences(self) -> list[str]:
-        summary, *details = self.pack.sentences()
         splits = self.pack.manifest["splits"]
         sizes = ", ".join(f"{n} {s['snapshots']:,} ({s['events']:,})" for n, s in splits.items())
         shown = [f"{name} {count:,}" for name, count in self.categories.items()]
         if len(shown) > _SHOWN_CATEGORIES:
             shown[_SHOWN_CATEGORIES:] = [f"and {len(shown) - _SHOWN_CATEGORIES} more"]
         return [
-            f"{summary} Its rows match its hash.",
+            f"{self.pack.headline()} Its rows match its hash.",
             self._power(),
             *self.warnings,
             f"Snapshots (events) split by {self.pack.split_method}: {sizes}.",
-            *(line for line in details[1:] if line not in self.warnings),  # [0] is in the table
+            *(line for line in self.pack.caveats() if line not in self.warnings),
             f"Categories: {', '.join(shown)}.",
             "The provenance of imported forecasts is as their source declared it.",
         ]

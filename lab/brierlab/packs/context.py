@@ -1,11 +1,9 @@
 """The parts of a snapshot that do not fit a column, stored as one JSON text."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter
-
+from brierlab.core.checkpoint import adapter
 from brierlab_strategy.records import Book, Evidence, PricePoint, Snapshot
 
 
@@ -23,14 +21,9 @@ def dump_context(snapshot: Snapshot) -> str:
     context = Context(snapshot.book, path, snapshot.evidence, snapshot.notes)
     if context == Context():
         return ""
-    return _adapter().dump_json(context, exclude_defaults=True).decode()
+    return adapter(Context).dump_json(context, exclude_defaults=True).decode()
 
 
 def load_context(text: str) -> dict[str, Any]:
     """Keyword arguments for Snapshot."""
-    return vars(_adapter().validate_json(text)) if text else {}
-
-
-@cache
-def _adapter() -> TypeAdapter[Context]:
-    return TypeAdapter(Context)
+    return vars(adapter(Context).validate_json(text)) if text else {}

@@ -44,13 +44,5 @@ def load_cutoffs(workspace: Workspace) -> Cutoffs:
     return workspace.config("cutoffs", Cutoffs)
 
 
-def training_cutoff(workspace: Workspace, model: str) -> datetime | None:
-    """The moment before which a decision is contaminated for this model, if it is known.
-
-    A later decision is not thereby sealed: see ``Cutoff.sealed_from``.
-    """
-    return load_cutoffs(workspace).of(model).contaminated_before
-
-
 def _end_of(day: date | None) -> datetime | None:
     return None if day is None else datetime.combine(day + timedelta(days=1), time(), UTC)

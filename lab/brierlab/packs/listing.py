@@ -19,9 +19,6 @@ class PackList(Result):
     packs: list[dict[str, Any]]
     unreadable: dict[str, str]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"packs": self.packs, "unreadable": self.unreadable}
-
     def sentences(self) -> list[str]:
         if not self.packs and not self.unreadable:
             return ["There are no packs yet. Make one with `brierlab pack import`."]

@@ -47,6 +47,10 @@ class Pack(Result):
     def label(self) -> str:
         return f"{self.name} (simulated data)" if self.simulated else self.name
 
+    def heading(self) -> dict[str, Any]:
+        """What a result on this pack says of it in JSON."""
+        return {"pack": self.name, "simulated": self.simulated}
+
     @property
     def hash(self) -> str:
         return str(self.manifest["hash"])
@@ -152,12 +156,17 @@ class Pack(Result):
         return {"name": self.name, "path": str(self.path), **shown}
 
     def sentences(self) -> list[str]:
-        facts = self.manifest
-        lines = [
-            f"Pack {self.name} ({self.hash[:12]}) holds {counted(self.size, 'snapshot')} of "
-            f"{counted(facts['events'], 'event')}{', all simulated' if self.simulated else ''}.",
-            f"Forecasters: {', '.join(self.forecasters) or 'none'}.",
-        ]
+        forecasters = f"Forecasters: {', '.join(self.forecasters) or 'none'}."
+        return [self.headline(), forecasters, *self.caveats()]
+
+    def headline(self) -> str:
+        size = f"{counted(self.size, 'snapshot')} of {counted(self.manifest['events'], 'event')}"
+        return (
+            f"Pack {self.name} ({self.hash[:12]}) holds {size}{', all simulated' * self.simulated}."
+        )
+
+    def caveats(self) -> list[str]:
+        facts, lines = self.manifest, []
         if self.split_method == "event":
             lines.append(
                 "It is split by event, not by time, so it cannot earn beats_market. A time split "

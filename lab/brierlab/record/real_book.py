@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from typing import Any, ClassVar
 
 from brierlab.core.checkpoint import decode, derive
-from brierlab.core.display import Result, counted, usd
+from brierlab.core.display import Result, counted, data_frame, usd
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.journal.real import Intent, Order, Outcome, Purpose, Refusal
 from brierlab.workspace import WorkspaceLike, open_workspace
@@ -177,9 +177,7 @@ class RealRecord(Result):
         }
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame([spend.beside_paper() for spend in self.book.orders()])
+        return data_frame([spend.beside_paper() for spend in self.book.orders()])
 
     def sentences(self) -> list[str]:
         data = self.to_dict()

@@ -117,8 +117,11 @@ def _side_by_side(replies: Sequence[Replies], rows: Array) -> Array:
 def split_frame(pack: Pack, split: str, replies: Mapping[str, Replies]) -> Frame:
     """A split with those replies. Contaminated ones count as never asked, except in ``all``."""
     frame = frame_of(pack, pack.rows(split), replies)
-    if split != "all":
-        frame.replies[frame.replies["provenance"] == CONTAMINATED] = no_replies(1, NEVER_ASKED)
+    return frame if split == "all" else uncontaminated(frame)
+
+
+def uncontaminated(frame: Frame) -> Frame:
+    frame.replies[frame.replies["provenance"] == CONTAMINATED] = no_replies(1, NEVER_ASKED)
     return frame
 
 

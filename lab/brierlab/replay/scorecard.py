@@ -1,7 +1,6 @@
 """Scorecards: what a ledger came to, overall and by category."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,18 +50,18 @@ class Scorecard(Result):
     skipped_rollouts: int
 
     @property
+    def size_text(self) -> str:
+        return f"{counted(self.snapshots, 'snapshot')} in {counted(self.events, 'event')}"
+
+    @property
     def break_even_usd(self) -> float | None:
         """What each rollout of unknown cost could have cost before the net was gone."""
         if not self.unpriced_rollouts:
             return None
         return max(self.net_usd, 0.0) / self.unpriced_rollouts
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     def sentences(self) -> list[str]:
-        size = f"{counted(self.snapshots, 'snapshot')} in {counted(self.events, 'event')}."
-        return [size, *score_sentences(self)]
+        return [f"{self.size_text}.", *score_sentences(self)]
 
 
 def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
@@ -146,3 +145,7 @@ def unpriced_sentences(score: Scorecard) -> list[str]:
             else "its break-even cost is $0, as there is no profit to pay them from."
         )
     ]
+
+
+def unpriced_notes(rollouts: int) -> list[str]:
+    return ["Nets are before research costs wherever those are unknown."] if rollouts else []

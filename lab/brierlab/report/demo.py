@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from brierlab import simulate
-from brierlab.core.display import Result, counted, usd
+from brierlab.core.display import Result, counted, how_often, usd
 from brierlab.core.files import staged
 from brierlab.core.progress import progress_bar
 from brierlab.gates.verdict import judge
@@ -16,7 +16,6 @@ from brierlab.report.story import DemoCase, skill_or_luck
 from brierlab.report.style import Chart
 from brierlab.studies.backtest import backtest
 from brierlab.studies.sweep import sweep
-from brierlab.studies.wording import how_often
 from brierlab.workflows.optimize import optimize
 from brierlab.workflows.run import Run
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace

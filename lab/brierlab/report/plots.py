@@ -59,7 +59,7 @@ def _backtest(result: Backtest) -> Kinds:
 
 @kinds.register
 def _scorecard(score: Scorecard) -> Kinds:
-    row, about = score.to_pandas().assign(name="total"), score.sentences()[0]
+    row, about = score.to_pandas().assign(name="total"), f"{score.size_text}."
     return {
         "net": lambda: charts.nets("Net in total", row, "name", about),
         "brier": lambda: charts.brier_deltas("Accuracy in total", row, "name", about),

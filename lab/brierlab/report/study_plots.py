@@ -14,7 +14,6 @@ from brierlab.studies.importance import Importance
 from brierlab.studies.null_test import NullTest
 from brierlab.studies.power import Power
 from brierlab.studies.stress import Stress
-from brierlab.studies.subject import Subject
 from brierlab.studies.walk_forward import WalkForward
 
 SHOWN_DECISIONS = 4
@@ -78,7 +77,7 @@ def _frontier(result: Frontier) -> Kinds:
 
 @kinds.register
 def _stress(result: Stress) -> Kinds:
-    about = _about(result.subject)
+    about = f"{result.subject.label}."
     return {"net": lambda: charts.nets("Net under stress", result.scenarios, "scenario", about)}
 
 
@@ -86,7 +85,7 @@ def _stress(result: Stress) -> Kinds:
 def _importance(result: Importance) -> Kinds:
     def worth() -> Chart:
         values, label = result.genes[_interval("worth", "_usd")], "Net lost by switching it off"
-        title, about = "What each gene is worth", _about(result.subject)
+        title, about = "What each gene is worth", f"{result.subject.label}."
         return charts.intervals(title, result.genes["gene"], values, label, about, money=True)
 
     return {"worth": worth}
@@ -146,10 +145,6 @@ def _explanation(result: Explanation) -> Kinds:
         return figure
 
     return {"climb": climb}
-
-
-def _about(subject: Subject) -> str:
-    return f"{subject.label}."
 
 
 def _interval(name: str, unit: str = "") -> list[str]:

@@ -1,32 +1,24 @@
 """``rollout``: price or make a forecaster's rollouts on a pack; ``rollouts``: read them."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from brierlab.core.arrays import Array
 from brierlab.core.display import Result, counted, usd
 from brierlab.core.progress import progress_bar
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.research.backends.calls import OverBudget
 from brierlab.research.batches import BATCH_DISCOUNT
 from brierlab.research.budget import OVERRUN
-from brierlab.research.estimate import CostEstimate
+from brierlab.research.cached import CachedAnswers, CostEstimate
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally
-from brierlab.research.lookup import (
-    cached_replies,
-    contamination_warning,
-    find_recipe,
-    price_rows,
-    read_rollouts,
-    resolve_recipe,
-)
+from brierlab.research.lookup import find_recipe
 from brierlab.research.rollouts import Sample
 from brierlab.research.settings import research_settings
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
@@ -50,7 +42,7 @@ class RolloutJob(Result):
     tally: Tally
     left: CostEstimate
     provenance: dict[str, int]
-    warnings: tuple[str, ...]
+    warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         tally = self.tally
@@ -72,7 +64,7 @@ class RolloutJob(Result):
             "stopped": str(tally.halted) if tally.halted else None,
             "problems": dict(tally.problems.most_common(10)),
             "provenance": self.provenance,
-            "warnings": list(self.warnings),
+            "warnings": self.warnings,
         }
 
     def sentences(self) -> list[str]:
@@ -125,31 +117,39 @@ def rollout(
     """
     workspace = open_workspace(workspace)
     pack = load_pack(pack, workspace=workspace)
-    name, recipe, function = _identify(workspace, pack, forecaster, name, genome)
-    rows = pack.rows(split)
-    left = price_rows(workspace, pack, name, recipe, rows, function)
+    answers, function = _identify(workspace, pack, forecaster, name, genome)
+    name, recipe, rows = answers.name, answers.recipe, pack.rows(split)
+    left = answers.price(rows, function)
     tally = Tally(cached=len(rows) - left.rollouts)
     if max_usd is not None:
         functions = {name: function} if function else {}
         with (
-            open_researcher(workspace, max_usd, functions=functions) as researcher,
+            Researcher(workspace, max_usd, functions=functions) as researcher,
             progress_bar(f"Rolling out {name}", left.rollouts) as advance,
         ):
-            tally = researcher.fill(pack, name, recipe, rows, batch=batch, advance=advance)
-        left = price_rows(workspace, pack, name, recipe, rows, function)
+            tally = researcher.fill(answers, rows, batch=batch, advance=advance)
+        left = answers.price(rows, function)
     if batch:
-        left = replace(
-            left,
-            expected_usd=left.expected_usd * BATCH_DISCOUNT,
-            worst_usd=left.worst_usd * BATCH_DISCOUNT,
+        left = CostEstimate(
+            left.rollouts, left.expected_usd * BATCH_DISCOUNT, left.worst_usd * BATCH_DISCOUNT
         )
-    replies = cached_replies(workspace, pack, name, recipe)[rows]
+    replies = answers.replies()[rows]
     done = replies["state"] != NOT_YET
     counts = np.bincount(replies["provenance"][done], minlength=4).tolist()
     provenance = dict(zip(get_args(Provenance), counts, strict=True))
-    warnings = _warnings(workspace, pack, name, recipe, rows, provenance)
+    warnings = list(answers.contamination_warnings(rows))
+    if provenance["unverified"]:
+        warnings.append(
+            f"Unverified rollouts: {provenance['unverified']:,}. They cannot earn beats_market, "
+            "as the forecaster's cutoff is not known to precede them or their evidence came later."
+        )
+    if name in pack.forecasters:
+        warnings.append(
+            f"The pack has imported forecasts named {name!r}, which raw:{name} reads instead. "
+            "A genome that holds the recipe reads these."
+        )
     return RolloutJob(
-        name, recipe, pack.name, len(rows), max_usd, tally, left, provenance, tuple(warnings)
+        name, recipe, pack.name, len(rows), max_usd, tally, left, provenance, warnings
     )
 
 
@@ -164,14 +164,13 @@ def rollouts(
     """The cached rollouts of a pack, one row for each sample, with its memo and trace."""
     workspace = open_workspace(workspace)
     pack = load_pack(pack, workspace=workspace)
-    name, recipe, _ = _identify(workspace, pack, forecaster, None, genome)
+    answers, _ = _identify(workspace, pack, forecaster, None, genome)
     rows = pack.rows(split)
-    found = read_rollouts(workspace, pack, name, recipe, rows)
     columns = ["venue", "market_id", "decided_at", "sample", "provenance"]
     return pd.DataFrame(
         [
             (s.venue, s.market_id, s.decided_at, number, made.provenance, *vars(sample).values())
-            for s, made in zip(pack.snapshots(rows), found, strict=True)
+            for s, made in zip(pack.snapshots(rows), answers.rollouts(rows), strict=True)
             if made
             for number, sample in enumerate(made.samples)
         ],
@@ -185,7 +184,7 @@ def _identify(
     forecaster: ForecasterLike,
     name: str | None,
     genome: GenomeLike | None,
-) -> tuple[str, Recipe, Function | None]:
+) -> tuple[CachedAnswers, Function | None]:
     if isinstance(forecaster, str):
         recipes = {} if genome is None else load_genome(genome, workspace=workspace).genome.recipes
         recipe = recipes.get(forecaster) or find_recipe(workspace, forecaster)
@@ -194,32 +193,10 @@ def _identify(
                 f"{forecaster!r} was imported with {pack.name!r}, so the lab cannot run it. Bind "
                 "it to a recipe or function in config/research.toml."
             )
-        return forecaster, resolve_recipe(workspace, forecaster, recipe), None
+        return CachedAnswers(workspace, pack, forecaster, recipe), None
     function = forecaster if isinstance(forecaster, Function) else Function(forecaster)
     name = name or getattr(function.call, "__name__", "<unnamed>")
     if name.startswith("<") or name in {*pack.forecasters, *research_settings(workspace).names}:
         raise InputError(f"The function needs a name of its own, not {name!r}. Pass name=...")
-    return check_name(name, "forecaster"), function.recipe(name), function
-
-
-def _warnings(
-    workspace: Workspace,
-    pack: Pack,
-    name: str,
-    recipe: Recipe,
-    rows: Array,
-    provenance: dict[str, int],
-) -> Iterator[str]:
-    """What a user should know before paying, as well as after."""
-    if warning := contamination_warning(workspace, pack, recipe, rows):
-        yield warning
-    if provenance["unverified"]:
-        yield (
-            f"Unverified rollouts: {provenance['unverified']:,}. They cannot earn beats_market, "
-            "as the forecaster's cutoff is not known to precede them or their evidence came later."
-        )
-    if name in pack.forecasters:
-        yield (
-            f"The pack has imported forecasts named {name!r}, which raw:{name} reads instead. "
-            "A genome that holds the recipe reads these."
-        )
+    check_name(name, "forecaster")
+    return CachedAnswers(workspace, pack, name, function.recipe(name)), function

@@ -3,11 +3,9 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-
+from brierlab.core.arrays import Array
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import usd
 from brierlab.research.backends.calls import (
@@ -21,50 +19,44 @@ from brierlab.research.backends.registry import BACKENDS
 from brierlab.research.batches import Batches, in_waves
 from brierlab.research.budget import Budget
 from brierlab.research.cache import Cache, cache_path
+from brierlab.research.cached import CachedAnswers
 from brierlab.research.caller import Caller
 from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally, work_through
-from brierlab.research.lookup import (
-    bound_function,
-    cached_replies,
-    cutoff_of,
-    find_recipe,
-    resolve_recipe,
-)
+from brierlab.research.lookup import bound_function, cutoff_of, find_recipe, resolve_recipe
 from brierlab.research.prompts import prompt_texts
 from brierlab.research.rollouts import Rollout
 from brierlab.research.runner import OnEvent, RecipeRunner
 from brierlab.research.settings import research_settings, runnable
-from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
+from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Snapshot
 from brierlab_strategy.rule import NOT_YET
 
-if TYPE_CHECKING:
-    from brierlab.packs.pack import Pack
-
 
 class Researcher:
-    """Everything asked of one researcher shares its budget. Use it in ``with``, or `close` it.
+    """Everything asked of one researcher shares its budget. Use it in ``with``.
 
     ``problems`` has each reason that `ask` left a snapshot unanswered, by its message.
+    ``on_event`` hears each research round and council turn, as a dict, from worker threads.
     """
 
     def __init__(
         self,
         workspace: Workspace,
         max_usd: float,
-        functions: Mapping[str, Function],
-        on_event: OnEvent | None,
-        clock: Clock,
+        *,
+        functions: Mapping[str, Function] | None = None,
+        on_event: OnEvent | None = None,
+        clock: Clock = wall_clock,
     ) -> None:
         self.workspace, self.settings = workspace, research_settings(workspace)
         self.budget = Budget(max_usd)
         self.problems: dict[str, Unanswered] = {}
-        self._functions, self._on_event = functions, on_event
+        self._functions, self._on_event = functions or {}, on_event
         self._cache = Cache(cache_path(workspace))
         self._caller = Caller(self.settings, self._cache, self.budget, clock)
         self._evidence = EvidenceSearch(workspace, self.settings.evidence, self._cache, clock)
@@ -73,9 +65,6 @@ class Researcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         self._cache.close()
 
     @property
@@ -93,11 +82,7 @@ class Researcher:
         return recipe is not None and (recipe.stage != "function" or bool(self._function(recipe)))
 
     def ask(
-        self,
-        name: str,
-        genome: Genome,
-        snapshots: Sequence[Snapshot],
-        live: bool = True,
+        self, name: str, genome: Genome, snapshots: Sequence[Snapshot], live: bool = True
     ) -> list[Rollout | None]:
         """A rollout for each snapshot, or None where budget or transport left it unasked.
 
@@ -120,26 +105,24 @@ class Researcher:
 
     def fill(
         self,
-        pack: "Pack",
-        name: str,
-        recipe: Recipe | None,
-        rows: ArrayLike,
+        answers: CachedAnswers,
+        rows: Array,
         *,
         batch: bool = False,
         advance: Callable[[], None] = lambda: None,
     ) -> Tally:
         """Make the missing rollouts of these rows, in their order, as far as the budget goes.
 
-        Read the answers with `cached_replies`. A missing key or a wrong model is an InputError.
+        A missing key or a wrong model is an InputError.
         """
-        runner = self._runner(name, recipe, pack.forecasters)
-        recipe, rows = runner.recipe, np.asarray(rows, np.int64)
+        pack, name, recipe = answers.pack, answers.name, answers.recipe
+        runner = self._runner(name, recipe)
         batchable = BACKENDS[recipe.backend].takes_batches and recipe.stage != "function"
         if batch and not batchable:
             raise InputError(f'{name!r} cannot run in batches, which need backend = "api".')
-        missing = rows[cached_replies(self.workspace, pack, name, recipe)["state"][rows] == NOT_YET]
+        missing = rows[answers.replies()["state"][rows] == NOT_YET]
         tally, counting = Tally(cached=len(rows) - len(missing)), threading.Lock()
-        before = self.budget.confirmed_usd, self.budget.unconfirmed_usd
+        confirmed_usd, unconfirmed_usd = self.budget.confirmed_usd, self.budget.unconfirmed_usd
 
         def count(outcome: Rollout | Unanswered, paid: bool) -> bool:
             with counting:
@@ -163,8 +146,8 @@ class Researcher:
                 )
         except Unanswered as problem:
             tally.halted = problem if isinstance(problem, Halted) else Halted(str(problem))
-        tally.spent_usd = self.budget.confirmed_usd - before[0]
-        tally.unconfirmed_usd = self.budget.unconfirmed_usd - before[1]
+        tally.spent_usd = self.budget.confirmed_usd - confirmed_usd
+        tally.unconfirmed_usd = self.budget.unconfirmed_usd - unconfirmed_usd
         if isinstance(tally.halted, Misconfigured):
             kept = f" What {usd(tally.spent_usd)} bought is kept." if tally.spent_usd else ""
             raise InputError(f"Cannot run {name!r}: {tally.halted}.{kept}")
@@ -215,8 +198,8 @@ class Researcher:
         function = self._functions.get(name) or bound_function(self.workspace, self.settings, name)
         return function if function and function.recipe(name).prompts == recipe.prompts else None
 
-    def _runner(self, name: str, pinned: Recipe | None, others: Iterable[str] = ()) -> RecipeRunner:
-        recipe = resolve_recipe(self.workspace, name, self._recipe(name, pinned), others)
+    def _runner(self, name: str, pinned: Recipe | None) -> RecipeRunner:
+        recipe = resolve_recipe(self.workspace, name, self._recipe(name, pinned))
         function = None
         if recipe.stage == "function":
             if not (function := self._function(recipe)):
@@ -240,19 +223,3 @@ class Researcher:
             caller.call,
             self._on_event,
         )
-
-
-def open_researcher(
-    workspace: WorkspaceLike,
-    max_usd: float,
-    *,
-    functions: Mapping[str, Function | Callable[[Snapshot], Any]] | None = None,
-    on_event: OnEvent | None = None,
-    clock: Clock = wall_clock,
-) -> Researcher:
-    """``on_event`` hears each research round and council turn, as a dict, from worker threads.
-
-    Its keys are ``venue``, ``market_id``, ``runner``, ``step`` and ``text``.
-    """
-    given = {n: f if isinstance(f, Function) else Function(f) for n, f in (functions or {}).items()}
-    return Researcher(open_workspace(workspace), max_usd, given, on_event, clock)

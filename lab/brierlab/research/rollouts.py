@@ -1,7 +1,6 @@
 """A rollout, and its rows in the cache: one for each sample."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import fmean
@@ -55,7 +54,6 @@ class Sample:
 class Rollout:
     """One forecaster's answer to one snapshot. Its cost is the full cost, cached or not."""
 
-    key: str
     recipe: Recipe
     samples: tuple[Sample, ...]
     provenance: Provenance
@@ -70,20 +68,12 @@ class Rollout:
         )
 
     @property
-    def model(self) -> str:
-        return self.recipe.model
-
-    @property
     def input_tokens(self) -> int:
         return sum(sample.input_tokens for sample in self.samples)
 
     @property
     def output_tokens(self) -> int:
         return sum(sample.output_tokens for sample in self.samples)
-
-    @property
-    def recorded_at(self) -> datetime:
-        return max(sample.recorded_at for sample in self.samples)
 
     @property
     def memo(self) -> str:
@@ -112,16 +102,6 @@ def provenance_codes(
         & (np.asarray(evidence_at) <= decided),
     ]
     return np.select(cases, [PROSPECTIVE, CONTAMINATED, SEALED], UNVERIFIED)
-
-
-def assemble(
-    recipe: Recipe, subject: str, samples: Sequence[Sample], decided_at: datetime, cutoff: Cutoff
-) -> Rollout:
-    recorded_at = max(sample.recorded_at for sample in samples).timestamp()
-    evidence_at = max(sample.evidence_at for sample in samples)
-    code = int(provenance_codes(cutoff, decided_at.timestamp(), recorded_at, evidence_at))
-    key = f"{recipe_key(recipe)}:{subject}"
-    return Rollout(key, recipe, tuple(samples), get_args(Provenance)[code])
 
 
 def sample_row(
@@ -158,3 +138,16 @@ def stored_samples(cache: Cache, recipe: Recipe, subject: str) -> dict[int, Samp
             tuple(from_stored(item) for item in trace["evidence"]),
         )  # fmt: skip
     return samples
+
+
+def stored_rollout(
+    cache: Cache, recipe: Recipe, subject: str, decided_at: datetime, cutoff: Cutoff
+) -> Rollout | None:
+    """None until every sample is there."""
+    samples = tuple(stored_samples(cache, recipe, subject).values())
+    if len(samples) < recipe.samples:
+        return None
+    recorded_at = max(sample.recorded_at for sample in samples).timestamp()
+    evidence_at = max(sample.evidence_at for sample in samples)
+    code = int(provenance_codes(cutoff, decided_at.timestamp(), recorded_at, evidence_at))
+    return Rollout(recipe, samples, get_args(Provenance)[code])

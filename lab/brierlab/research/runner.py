@@ -13,7 +13,7 @@ from brierlab.research.estimate import rollout_usd
 from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.inquiry import Inquiry, sample_of
-from brierlab.research.rollouts import Rollout, Sample, assemble, sample_row, stored_samples
+from brierlab.research.rollouts import Rollout, Sample, sample_row, stored_rollout, stored_samples
 from brierlab.research.stages import STAGES
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import LIVE_WINDOW, Evidence, Snapshot
@@ -52,19 +52,11 @@ class RecipeRunner:
                         cache.add("rollouts", [row])
         except Unanswered as problem:
             return problem, paid
-        if missing:
-            samples = stored_samples(cache, recipe, subject)
-        if len(samples) < recipe.samples:
-            return Queued(), paid
-        ordered = list(samples.values())
-        return assemble(recipe, subject, ordered, snapshot.decided_at, self.cutoff), paid
+        return self.cached(snapshot) or Queued(), paid
 
     def cached(self, snapshot: Snapshot) -> Rollout | None:
-        subject = subject_key(self.recipe, snapshot)
-        samples = list(stored_samples(self.caller.cache, self.recipe, subject).values())
-        if len(samples) < self.recipe.samples:
-            return None
-        return assemble(self.recipe, subject, samples, snapshot.decided_at, self.cutoff)
+        cache, subject = self.caller.cache, subject_key(self.recipe, snapshot)
+        return stored_rollout(cache, self.recipe, subject, snapshot.decided_at, self.cutoff)
 
     def _admission(self, snapshot: Snapshot, samples: int) -> AbstractContextManager[None]:
         recipe = self.recipe

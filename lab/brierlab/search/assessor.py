@@ -7,7 +7,8 @@ from brierlab.core.display import dollars, usd
 from brierlab.core.files import read_text
 from brierlab.replay.frame import split_frame
 from brierlab.research.backends.calls import Misconfigured, Unanswered
-from brierlab.research.lookup import resolve_recipe, trained_past
+from brierlab.research.cached import CachedAnswers
+from brierlab.research.lookup import resolve_recipe
 from brierlab.research.prompts import archive_prompt
 from brierlab.search.assessor_brief import assessor_brief
 from brierlab.search.assessor_proposals import (
@@ -127,7 +128,8 @@ class Assessor:
         except InputError as error:
             self._refuse(error)
             return None
-        if trained_past(own.workspace, own.pack, self._recipe, search.held_out.rows).any():
+        assessor = CachedAnswers(own.workspace, own.pack, self.config.recipe, self._recipe)
+        if assessor.trained_past(search.held_out.rows).any():
             # Its words could carry what it remembers of the outcomes into a "sealed" recipe.
             reason = f"{self._recipe.model} was trained past held-out decisions"
             self.findings.append(replace(finding, reason=reason))

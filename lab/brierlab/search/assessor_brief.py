@@ -15,7 +15,6 @@ from brierlab.record.lessons import lessons_for
 from brierlab.replay.engine import Ledger, replay
 from brierlab.replay.scorecard import OVERALL, by_category, scorecard
 from brierlab.research.briefs import section
-from brierlab.research.lookup import read_rollouts
 from brierlab.research.prompts import prompt_texts
 from brierlab.search.assessor_proposals import REWRITABLE
 from brierlab.search.candidates import Candidates
@@ -80,7 +79,7 @@ def _worst(candidates: Candidates, ledger: Ledger, count: int) -> Iterator[dict[
     worst = np.lexsort((-ledger.brier, -ledger.brier_delta.round(9)))[:count]
     rows = frame.rows[worst]
     memos = {
-        name: read_rollouts(candidates.workspace, pack, name, candidates.recipes[name], rows)
+        name: list(candidates.cached(name).rollouts(rows))
         for name in frame.forecasters
         if name in candidates.recipes
     }

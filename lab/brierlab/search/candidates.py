@@ -17,7 +17,8 @@ from brierlab.packs.replies import CONTAMINATED, Replies
 from brierlab.prepare import prepare_genome
 from brierlab.record.lineup import promoted
 from brierlab.research.cache import Cache, cache_path
-from brierlab.research.lookup import cached_replies, miss_error, resolve_recipe
+from brierlab.research.cached import CachedAnswers
+from brierlab.research.lookup import resolve_recipe
 from brierlab.research.prompts import pin_prompts
 from brierlab.research.settings import research_settings
 from brierlab.search.config import free_name, grid_name, search_config
@@ -96,16 +97,17 @@ class Candidates:
     def missing(self, name: str) -> int:
         return int((self.replies(name)["state"][self.rows] == NOT_YET).sum())
 
+    def cached(self, name: str) -> CachedAnswers:
+        return CachedAnswers(self.workspace, self.pack, name, self.recipes[name])
+
     def replies(self, name: str) -> Replies:
-        if name not in self.recipes:
-            return self.pack.replies(name)
-        return cached_replies(self.workspace, self.pack, name, self.recipes[name])
+        return self.cached(name).replies() if name in self.recipes else self.pack.replies(name)
 
     def require(self, names: Iterable[str]) -> None:
         """Raise the error that prices the first of these recipes that has a gap."""
         for name in names:
             if self.missing(name):
-                raise miss_error(self.workspace, self.pack, name, self.recipes[name], self.rows)
+                raise self.cached(name).miss_error(self.rows)
 
     def usable(self) -> dict[str, Replies]:
         imported = [n for n in self.pack.forecasters if not self.only or n in self.only]

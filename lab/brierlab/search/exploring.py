@@ -1,10 +1,10 @@
 """The part of ``optimize`` that spends: the start's rollouts, the race and the assessor."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from brierlab.research.ask import open_researcher
+from brierlab.research.ask import Researcher
 from brierlab.search.assessor import Assessor
 from brierlab.search.candidates import Candidates
 from brierlab.search.config import search_config
@@ -26,7 +26,7 @@ def explore(
     Also returns what the run's manifest should say of it.
     """
     config = search_config(candidates.workspace)
-    with open_researcher(candidates.workspace, max_usd) as researcher:
+    with Researcher(candidates.workspace, max_usd) as researcher:
         track = PackTrack(candidates, researcher)
         assessor = Assessor(track, config.assessor) if assess else None
         held_usd = assessor.reserve_usd(max_usd) if assessor else 0.0
@@ -45,11 +45,7 @@ def explore(
         account = {
             "spent_usd": round(researcher.spent_usd, 9),
             "max_usd": max_usd,
-            "race": _records(race),
-            "findings": _records(assessor.findings if assessor else ()),
+            "race": list(map(asdict, race)),
+            "findings": list(map(asdict, assessor.findings)) if assessor else [],
         }
     return inputs, search, account
-
-
-def _records(items: Iterable[Any]) -> list[dict[str, Any]]:
-    return [asdict(item) for item in items]

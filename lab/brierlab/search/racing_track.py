@@ -9,7 +9,6 @@ from brierlab.core.progress import progress_bar
 from brierlab.packs.replies import Replies
 from brierlab.replay.frame import split_frame
 from brierlab.research.ask import Researcher
-from brierlab.research.lookup import price_rows, trained_past
 from brierlab.search.candidates import Candidates
 from brierlab.search.racing import Entrant, Race
 from brierlab_strategy.errors import InputError
@@ -35,8 +34,7 @@ class PackTrack:
         return max(self.researcher.left_usd - self.held_usd, 0.0)
 
     def needs_usd(self, name: str, rows: Array) -> float:
-        own = self.candidates
-        job = price_rows(own.workspace, own.pack, name, own.recipes[name], rows)
+        job = self.candidates.cached(name).price(rows)
         spare = SPARE_WORST_CASES * job.worst_usd / max(job.rollouts, 1)
         return min(MARGIN * job.expected_usd + spare, job.worst_usd)
 
@@ -45,9 +43,7 @@ class PackTrack:
         if missing := int((own.replies(name)["state"][rows] == NOT_YET).sum()):
             with progress_bar(f"Rolling out {name}", missing) as advance:
                 for _ in range(2):  # once more, for the few calls that a passing outage took
-                    tally = self.researcher.fill(
-                        own.pack, name, own.recipes[name], rows, advance=advance
-                    )
+                    tally = self.researcher.fill(own.cached(name), rows, advance=advance)
                     if tally.halted or not (tally.unanswered and tally.made):
                         break
         return own.replies(name)[rows]
@@ -57,7 +53,7 @@ class PackTrack:
         own = self.candidates
         for name in filter(own.missing, own.required):
             recipe = own.recipes[name]
-            if trained_past(own.workspace, own.pack, recipe, own.rows).all():
+            if own.cached(name).trained_past(own.rows).all():
                 raise InputError(
                     f"The start genome needs rollouts of {name}, but {recipe.model} was trained "
                     f"past every decision in {own.pack.name}, so all would be contaminated. "
@@ -86,7 +82,7 @@ class PackTrack:
 
     def _barred(self, name: str) -> str | None:
         own, recipe = self.candidates, self.candidates.recipes[name]
-        if trained_past(own.workspace, own.pack, recipe, own.rows).any():
+        if own.cached(name).trained_past(own.rows).any():
             return "not raced, as the model was trained past decisions in this pack"
         pinned = MARKET.model_copy(update={"recipes": {name: recipe}})
         if own.missing(name) and not self.researcher.can_call(name, pinned):

@@ -18,9 +18,8 @@ from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.search import study
 from brierlab.search.fit import fit_reference
-from brierlab.search.joint import JointObjective
 from brierlab.search.ladders import LadderProblem
-from brierlab.search.objective import MIN_EDGES, ScoredGenes, Worth
+from brierlab.search.objective import MIN_EDGES, JointObjective, ScoredGenes, Worth
 from brierlab.search.study import Trial
 from brierlab.search.workers import Mapper
 from brierlab_strategy.genome import IDLE, MARKET, Genes, Genome

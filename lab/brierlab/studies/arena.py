@@ -10,8 +10,8 @@ from brierlab.core.display import Result, counted, usd
 from brierlab.gates.looks import SEALED_SPLITS
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import Pack, PackLike, load_pack
+from brierlab.replay.scorecard import unpriced_notes
 from brierlab.studies.compare import compare_on_all, field_notes
-from brierlab.studies.wording import unpriced_notes
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 
@@ -45,8 +45,7 @@ class Arena(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "pack": self.pack.name,
-            "simulated": self.pack.simulated,
+            **self.pack.heading(),
             "split": self.split,
             "by": self.by,
             "best": self.scores["genome"].iloc[0],

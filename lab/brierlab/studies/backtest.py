@@ -7,13 +7,20 @@ from typing import Any
 
 import pandas as pd
 
-from brierlab.core.display import Result, counted
-from brierlab.gates.looks import SEALED_SPLITS, UNSEALED, note_look, unseal
+from brierlab.core.display import Result
+from brierlab.gates.looks import SEALED_SPLITS, UNSEALED, note_look, require_consent, unseal
 from brierlab.genomes import GenomeLike, NamedGenome, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack
 from brierlab.replay.engine import Ledger
-from brierlab.replay.scorecard import OVERALL, Scorecard, by_category, score_sentences, scorecard
+from brierlab.replay.scorecard import (
+    OVERALL,
+    Scorecard,
+    by_category,
+    score_sentences,
+    scorecard,
+    unpriced_notes,
+)
 from brierlab.stats.accuracy import calibration
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.schema import did_you_mean
@@ -33,6 +40,18 @@ class Backtest(Result):
     workspace: Workspace
     _ledger: Ledger
     _shown: set[str] = field(default_factory=set)
+
+    @property
+    def label(self) -> str:
+        return f"{self.genome.name} on {self.pack.label}, split {self.split}"
+
+    def heading(self) -> dict[str, Any]:
+        return {"genome": self.genome.id, **self.pack.heading(), "split": self.split}
+
+    def caveats(self) -> list[str]:
+        """For a study that has read the ledger."""
+        unsealed = [UNSEALED] * (self.split in SEALED_SPLITS)
+        return unpriced_notes(self.score.unpriced_rollouts) + unsealed
 
     @property
     def sealed(self) -> bool:
@@ -89,10 +108,7 @@ class Backtest(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "genome": self.genome.id,
-            "pack": self.pack.name,
-            "split": self.split,
-            "simulated": self.pack.simulated,
+            **self.heading(),
             **asdict(self.score),
             "not_asked": self.not_asked,
             "before_research_costs": self.score.unpriced_rollouts > 0,
@@ -102,11 +118,7 @@ class Backtest(Result):
 
     def sentences(self) -> list[str]:
         score = self.score
-        lines = [
-            f"{self.genome.name} on {self.pack.label}, split {self.split}: "
-            f"{counted(score.snapshots, 'snapshot')} in {counted(score.events, 'event')}.",
-            *score_sentences(score),
-        ]
+        lines = [f"{self.label}: {score.size_text}.", *score_sentences(score)]
         notes = {
             "snapshots left out because the forecaster was never asked": self.not_asked,
             "rungs skipped because the forecaster was never asked": score.skipped_rollouts,
@@ -137,3 +149,17 @@ def backtest(
     if split in SEALED_SPLITS:
         note_look(workspace, pack, [ready.genome])
     return Backtest(named, pack, split, scorecard(ledger), not_asked, workspace, ledger)
+
+
+def backtest_in_detail(
+    genome: GenomeLike, pack: PackLike, split: str, consent: bool, study: str, home: Workspace
+) -> Backtest:
+    """For a study of its ledger, with the genome as prepared. It unseals, but is no look."""
+    named, pack = load_genome(genome, workspace=home), load_pack(pack, workspace=home)
+    require_consent(split, consent)
+    ready = on_pack(home, pack, named.genome)
+    ledger = ready.replay(ready.scored_frame(split))
+    if split in SEALED_SPLITS:
+        unseal(home, pack, f"{study} of {named.name}")
+    named = NamedGenome(named.name, ready.genome)
+    return Backtest(named, pack, split, scorecard(ledger), 0, home, ledger, {"ledger"})

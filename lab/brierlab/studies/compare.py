@@ -15,17 +15,15 @@ from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack, require_snapshots
 from brierlab.replay.engine import Ledger
 from brierlab.replay.frame import covered
-from brierlab.replay.scorecard import scorecard
+from brierlab.replay.scorecard import scorecard, unpriced_notes
 from brierlab.stats.intervals import event_mean
 from brierlab.stats.simultaneous import Ranking, rank
-from brierlab.studies.wording import unpriced_notes
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
 
 LISTED_EVENTS = 3
 _EVENT_COLUMNS = ["genome", "event_id", "question", "net_gap_usd"]
-_SHOWN = ["genome", "brier", "brier_delta", "bets", "research_usd", "net_usd", "net_gap_usd"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +42,8 @@ class Comparison(Result):
     not_asked: int
     skipped: dict[str, str]
     _field: tuple[Contender, ...]
+
+    shown = ["genome", "brier", "brier_delta", "bets", "research_usd", "net_usd", "net_gap_usd"]
 
     @property
     def genomes(self) -> tuple[NamedGenome, ...]:
@@ -102,9 +102,6 @@ class Comparison(Result):
 
     def to_pandas(self) -> pd.DataFrame:
         return self.scores
-
-    def table(self) -> pd.DataFrame:
-        return self.scores[_SHOWN]
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ import numpy as np
 from brierlab.core.display import usd
 from brierlab.replay.engine import Ledger
 from brierlab_strategy import rule
-from brierlab_strategy.decide import Exposure
+from brierlab_strategy.decide import Exposure, stake_bounds
 from brierlab_strategy.market import Market
 
 
@@ -85,14 +85,8 @@ def allowed_stakes(ledger: Ledger, at: int, account: Exposure, caps: rule.Caps) 
     """The largest stake that each limit allows; empty where neither side has an edge."""
     genes = ledger.genes[ledger.frame.category[at]]
     offer = rule.Offer(*ledger.forecasts.offers[at].tolist())
-    if not offer.side:
-        return {}
-    bounds = rule.stake_bounds(
-        offer, genes.min_edge, genes.kelly, account.cash_usd, account.staked_usd,
-        account.event_staked_usd, account.spent_today_usd, account.open_count,
-        account.opened_this_tick, caps,
-    )  # fmt: skip
-    return dict(zip(rule.BOUNDS, bounds, strict=True))
+    bounds = stake_bounds(genes, offer, account, caps)
+    return dict(zip(rule.BOUNDS, bounds, strict=True)) if offer.side else {}
 
 
 def can_enter(ledger: Ledger, at: int, caps: rule.Caps) -> list[str]:

@@ -10,14 +10,13 @@ import pandas as pd
 
 from brierlab.core.display import Result, counted, usd
 from brierlab.gates import looks
-from brierlab.gates.looks import UNSEALED
+from brierlab.gates.looks import UNSEALED, require_consent
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack
 from brierlab.replay.engine import Ledger
 from brierlab.replay.frame import frame_of
 from brierlab.studies import decisions
-from brierlab.studies.subject import require_consent
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy import rule
 from brierlab_strategy.decide import Exposure

@@ -17,11 +17,6 @@ from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import raw
 
-_SHOWN = [
-    "genome", "on_frontier", "cost_usd", "brier_delta", "brier_delta_low", "brier_delta_high",
-    "net_usd",
-]  # fmt: skip
-
 
 @dataclass(frozen=True, repr=False)
 class Frontier(Result):
@@ -36,16 +31,17 @@ class Frontier(Result):
     skipped: dict[str, str]
     has_blends: bool
 
+    shown = [
+        "genome", "on_frontier", "cost_usd", "brier_delta", "brier_delta_low", "brier_delta_high",
+        "net_usd",
+    ]  # fmt: skip
+
     def to_pandas(self) -> pd.DataFrame:
         return self.points
 
-    def table(self) -> pd.DataFrame:
-        return self.points[_SHOWN]
-
     def to_dict(self) -> dict[str, Any]:
         return {
-            "pack": self.pack.name,
-            "simulated": self.pack.simulated,
+            **self.pack.heading(),
             "split": "held-out",
             "frontier": self.points["genome"][self.points["on_frontier"]].tolist(),
             "points": self.points.to_dict("records"),

@@ -14,7 +14,7 @@ from brierlab.packs.pack import PackLike
 from brierlab.replay.engine import UncachedError, replay
 from brierlab.stats.intervals import event_mean
 from brierlab.stats.simultaneous import rank
-from brierlab.studies.subject import Subject, open_subject
+from brierlab.studies.backtest import Backtest, backtest_in_detail
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.features import FEATURES
 from brierlab_strategy.genome import IDLE, Genes, Genome
@@ -40,7 +40,7 @@ class Importance(Result):
     Rows run from the most valuable. Intervals are paired by event, and all hold at once at 95%.
     """
 
-    subject: Subject
+    subject: Backtest
     genes: pd.DataFrame
     uncached: tuple[str, ...]
 
@@ -49,7 +49,7 @@ class Importance(Result):
 
     def to_dict(self) -> dict[str, Any]:
         genes = self.genes.to_dict("records")
-        return {**self.subject.header(), "genes": genes, "uncached": self.uncached}
+        return {**self.subject.heading(), "genes": genes, "uncached": self.uncached}
 
     def sentences(self) -> list[str]:
         genes, label = self.genes, self.subject.label
@@ -66,7 +66,7 @@ class Importance(Result):
             ]
         if self.uncached:
             lines.append(f"Not measured, for lack of cached rollouts: {', '.join(self.uncached)}.")
-        return lines + self.subject.notes()
+        return lines + self.subject.caveats()
 
 
 def importance(
@@ -78,11 +78,14 @@ def importance(
     workspace: WorkspaceLike = None,
 ) -> Importance:
     """Switch off each gene in every category at once, then each forecaster and each category."""
-    subject = open_subject(open_workspace(workspace), genome, pack, split, unseal, "importance")
+    subject = backtest_in_detail(
+        genome, pack, split, unseal, "importance", open_workspace(workspace)
+    )
     whole, rows, terms, uncached = subject.ledger, [], [], []
+    limits = subject.workspace.limits()
     for gene, instead, variant in _variants(subject):
         try:
-            without = replay(whole.frame, variant, subject.limits)
+            without = replay(whole.frame, variant, limits)
         except UncachedError:
             uncached.append(gene)
             continue
@@ -100,8 +103,8 @@ def importance(
     return Importance(subject, genes, tuple(uncached))
 
 
-def _variants(subject: Subject) -> Iterator[tuple[str, str, Genome]]:
-    genome, frame = subject.genome, subject.ledger.frame
+def _variants(subject: Backtest) -> Iterator[tuple[str, str, Genome]]:
+    genome, frame = subject.genome.genome, subject.ledger.frame
     for gene, value in NEUTRAL.items():
         yield gene, f"{value:g}", _everywhere(genome, partial(_set, gene=gene, value=value))
     for gene in ("squash", "junk_gap"):

@@ -66,8 +66,7 @@ class NullTest(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "pack": self.pack.name,
-            "simulated": self.pack.simulated,
+            **self.pack.heading(),
             **self.real._asdict(),
             "p_value": self.p_value,
             "beyond_luck": self.beyond_luck,

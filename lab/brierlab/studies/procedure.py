@@ -11,11 +11,11 @@ from brierlab.core.progress import progress_bar
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import Pack
 from brierlab.prepare import GenomeOnPack
-from brierlab.replay.frame import Frame, split_frame
+from brierlab.replay.frame import Frame, frame_of, uncontaminated
+from brierlab.replay.scorecard import unpriced_notes
 from brierlab.search.candidates import find_candidates, search_inputs
 from brierlab.search.tune import SearchSettings, tune
 from brierlab.search.workers import workers
-from brierlab.studies.wording import unpriced_notes
 from brierlab.workspace import Workspace
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.limits import Limits
@@ -55,17 +55,11 @@ def procedure_of(workspace: Workspace, pack: Pack, **search: Unpack[SearchOption
     inputs, replies = search_inputs(
         find_candidates(workspace, pack, start, forecasters, racing=False), settings
     )
-    opt, held_out = (split_frame(pack, split, replies) for split in ("opt", "held-out"))
-    order = np.argsort(np.concatenate([opt.rows, held_out.rows]))
-    joined = {
-        name: np.concatenate([value, getattr(held_out, name)]).take(order, axis=0)
-        for name, value in vars(opt).items()
-        if isinstance(value, np.ndarray)
-    }
-    frame = Frame(**joined, categories=opt.categories, forecasters=opt.forecasters)
+    opt = pack.rows("opt")
+    frame = uncontaminated(frame_of(pack, np.union1d(opt, pack.rows("held-out")), replies))
     # A cache miss is found here, where it can be priced, and not on some worker.
     GenomeOnPack(workspace, pack, inputs.start).replay(frame, inputs.limits)
-    return Procedure(frame, order < len(opt), inputs.start, inputs.limits, settings)
+    return Procedure(frame, np.isin(frame.rows, opt), inputs.start, inputs.limits, settings)
 
 
 def run_jobs(

@@ -11,14 +11,12 @@ from brierlab.core.display import Result, counted, usd
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import PackLike
 from brierlab.prepare import GenomeOnPack
-from brierlab.replay.engine import Ledger, replay
+from brierlab.replay.engine import Ledger
 from brierlab.replay.frame import Frame
 from brierlab.replay.scorecard import scorecard
-from brierlab.studies.subject import Subject, open_subject
+from brierlab.studies.backtest import Backtest, backtest_in_detail
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.schema import Model, parse
-
-_SHOWN = ["scenario", "bets", "fees_usd", "research_usd", "net_usd", "net_low_usd", "net_high_usd"]
 
 
 class Shock(Model):
@@ -34,8 +32,18 @@ class Shock(Model):
 class Stress(Result):
     """``scenarios`` has a scorecard for each ``scenario``: first as recorded, last all at once."""
 
-    subject: Subject
+    subject: Backtest
     scenarios: pd.DataFrame
+
+    shown = [
+        "scenario",
+        "bets",
+        "fees_usd",
+        "research_usd",
+        "net_usd",
+        "net_low_usd",
+        "net_high_usd",
+    ]
 
     @property
     def survives(self) -> bool:
@@ -45,18 +53,15 @@ class Stress(Result):
     def to_pandas(self) -> pd.DataFrame:
         return self.scenarios
 
-    def table(self) -> pd.DataFrame:
-        return self.scenarios[_SHOWN]
-
     def to_dict(self) -> dict[str, Any]:
         scenarios = self.scenarios.to_dict("records")
-        return {**self.subject.header(), "survives": self.survives, "scenarios": scenarios}
+        return {**self.subject.heading(), "survives": self.survives, "scenarios": scenarios}
 
     def sentences(self) -> list[str]:
         base, *singles, together = self.scenarios.to_dict("records")
         lead = f"{self.subject.label}, nets {usd(base['net_usd'], True)} as recorded"
         if base["net_usd"] <= 0:
-            return [f"{lead}, so it has no profit to lose.", *self.subject.notes()]
+            return [f"{lead}, so it has no profit to lose.", *self.subject.caveats()]
         worst = min(singles, key=lambda row: row["net_usd"])
         fatal = "; ".join(row["scenario"] for row in singles if row["net_usd"] <= 0)
         lasting = "It stays in profit." if self.survives else "No one stress alone ends its profit."
@@ -64,7 +69,7 @@ class Stress(Result):
             f"{lead} and {usd(together['net_usd'], True)} under every stress at once.",
             f"Its profit is gone with any one of: {fatal}." if fatal else lasting,
             f"The worst single stress, {worst['scenario']}, leaves {usd(worst['net_usd'], True)}.",
-            *self.subject.notes(),
+            *self.subject.caveats(),
         ]
 
 
@@ -88,7 +93,7 @@ def stress(
     workspace = open_workspace(workspace)
     given = {"spread": spread, "fee_rate": fee_rate, "tokens": tokens, "events": events}
     every = parse(Shock, given, "stress")
-    subject = open_subject(workspace, genome, pack, split, unseal, "stress")
+    subject = backtest_in_detail(genome, pack, split, unseal, "stress", workspace)
     shocks = {
         "as recorded": Shock(),
         f"spreads {spread * 100:g}¢ wider": Shock(spread=every.spread),
@@ -97,22 +102,20 @@ def stress(
         f"best {counted(events, 'event')} removed": Shock(events=every.events),
         "all at once": every,
     }
-    with GenomeOnPack(workspace, subject.pack, subject.genome).pricing_misses():
-        scenarios = pd.DataFrame(
-            {"scenario": name, **asdict(scorecard(_shocked(subject, shock)))}
-            for name, shock in shocks.items()
-        )
+    ready = GenomeOnPack(workspace, subject.pack, subject.genome.genome)
+    scenarios = pd.DataFrame(
+        {"scenario": name, **asdict(scorecard(_shocked(ready, subject.ledger.frame, shock)))}
+        for name, shock in shocks.items()
+    )
     return Stress(subject, scenarios)
 
 
-def _shocked(subject: Subject, shock: Shock) -> Ledger:
-    frame = _on_worse_terms(subject.ledger.frame, shock, subject.limits.min_price)
-    ledger = replay(frame, subject.genome, subject.limits)
-    if not shock.events:
-        return ledger
+def _shocked(ready: GenomeOnPack, frame: Frame, shock: Shock) -> Ledger:
+    frame = _on_worse_terms(frame, shock, ready.workspace.limits().min_price)
+    ledger = ready.replay(frame)
     nets = np.bincount(frame.event, ledger.net_usd)
     best = np.argsort(-nets, kind="stable")[: min(shock.events, np.count_nonzero(nets > 0))]
-    return replay(frame.take(~np.isin(frame.event, best)), subject.genome, subject.limits)
+    return ready.replay(frame.take(~np.isin(frame.event, best))) if len(best) else ledger
 
 
 def _on_worse_terms(frame: Frame, shock: Shock, min_price: float) -> Frame:

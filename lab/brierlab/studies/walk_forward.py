@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import pandas as pd
 
-from brierlab.core.display import Result, counted, dollars, usd
+from brierlab.core.display import Result, counted, dollars, how_often, usd
 from brierlab.gates.improvement import brier_change, improved_by
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import GenomeOnPack
@@ -18,7 +18,6 @@ from brierlab.stats.luck import luck_p_value, pooled
 from brierlab.stats.power import ERROR_BUDGET
 from brierlab.studies.folds import FEWEST_PAST_EVENTS, Fold, make_folds
 from brierlab.studies.procedure import Procedure, SearchOptions, caveats, procedure_of, run_jobs
-from brierlab.studies.wording import how_often
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
@@ -78,8 +77,7 @@ class WalkForward(Result):
     def to_dict(self) -> dict[str, Any]:
         first = self.over_first_epoch
         return {
-            "pack": self.pack.name,
-            "simulated": self.pack.simulated,
+            **self.pack.heading(),
             "folds": len(self.epochs),
             "snapshots": int(self.epochs["snapshots"].sum()),
             "bets": int(self.epochs["bets"].sum()),

@@ -145,7 +145,7 @@ def _frozen(
     workspace: Workspace, named: NamedGenome, basis: str, reason: str = "", pack: str | None = None
 ) -> Promotion:
     """The genome with a recipe for each rung; InputError if live could not call one."""
-    from brierlab.research.ask import open_researcher
+    from brierlab.research.ask import Researcher
     from brierlab.research.lookup import pin_recipes
 
     # In a refreshed pack a name means the recipe that was recorded, whatever config/ now says.
@@ -157,7 +157,7 @@ def _frozen(
     pinned = pin_recipes(
         workspace, genome.model_copy(update={"recipes": recorded | genome.recipes})
     )
-    with open_researcher(workspace, 0.0) as researcher:
+    with Researcher(workspace, 0.0) as researcher:
         missing = [name for name in genome.forecasters if not researcher.can_call(name, pinned)]
     if missing:
         raise InputError(

@@ -19,7 +19,7 @@ from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.packs.provenance import PROVENANCES
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup, recorded_recipes
-from brierlab.research.lookup import cached_replies
+from brierlab.research.cached import CachedAnswers
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
@@ -160,7 +160,7 @@ def _cached(workspace: Workspace, old: Pack, recipes: dict[str, Any]) -> Iterato
     """The old rows' cached rollouts, which a recorded forecaster of that name would hide."""
     for name in recipes.keys() - set(old.forecasters):
         recipe = Recipe(**recipes[name])
-        replies = cached_replies(workspace, old, name, recipe)
+        replies = CachedAnswers(workspace, old, name, recipe).replies()
         answers = {column: replies[column] for column in ("probability", "cost_usd", "closer_look")}
         yield old.columns("venue", "market_id", "decided_at").assign(
             **answers,

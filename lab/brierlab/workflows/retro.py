@@ -1,8 +1,7 @@
 """The daily retro and the weekly reflection: arithmetic on the journal, with no model call."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from brierlab.core.clock import EPOCH, MICROSECOND
 from brierlab.core.display import Result, counted, usd
@@ -39,9 +38,6 @@ class Retro(Result):
     patterns: list[str]
     grades: list[Grade]
     proposals: list[ConfigProposal]
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def sentences(self) -> list[str]:
         sections = {

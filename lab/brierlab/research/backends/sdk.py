@@ -109,9 +109,7 @@ def read_message(
         for kind in ("input", "output", "cache_read_input", "cache_creation_input")
     )
     searches = int((usage.get("server_tool_use") or {}).get("web_search_requests") or 0)
-    cost_usd = searches * WEB_SEARCH_USD + tariff.cost_usd(
-        model, fresh, output, cache_read_tokens=read, cache_write_tokens=written
-    )
+    cost_usd = searches * WEB_SEARCH_USD + tariff.cost_usd(model, fresh, output, read, written)
     blocks = message["content"]
     return ModelReply(
         text=storable("".join(block["text"] for block in blocks if block.get("type") == "text")),

@@ -1,22 +1,22 @@
 """The weekly review: refresh, optimize, one verdict. Its default result is no change."""
 
-from datetime import UTC, datetime
-
+from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Message, counted
 from brierlab.record.lineup import promoted
 from brierlab.workflows.optimize import optimize
 from brierlab.workflows.promote import promote
 from brierlab.workflows.refresh import fresh_settles, refresh_pack
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
+from brierlab_live.settings import live_settings
 from brierlab_strategy.errors import InputError
 
 
-def review(
-    min_new_events: int, *, now: datetime | None = None, workspace: WorkspaceLike = None
-) -> Message:
-    workspace, now = open_workspace(workspace), now or datetime.now(UTC)
+def review(*, clock: Clock = wall_clock, workspace: WorkspaceLike = None) -> Message:
+    """Refresh, optimize from the champion, and promote only on an improved verdict."""
+    workspace, now = open_workspace(workspace), clock()
+    needed = live_settings(workspace).review.min_new_events
     try:
-        champion, outcome = _review(workspace, min_new_events)
+        champion, outcome = _review(workspace, needed)
     except InputError as error:
         champion, outcome = None, f"No change: {error}"
     data = {"promoted": champion, "outcome": outcome}

@@ -1,10 +1,10 @@
 """The loop at a glance. It reads only checkpoints and imports no numpy, so it answers at once."""
 
 from dataclasses import dataclass
-from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from datetime import UTC, datetime
+from typing import Any
 
-from brierlab.core.display import Result, counted, usd
+from brierlab.core.display import Result, counted, data_frame, usd
 from brierlab.gates.halt import is_halted
 from brierlab.gates.real_money import GateStatus, gate_status
 from brierlab.journal.paper import Tick
@@ -12,10 +12,8 @@ from brierlab.record.accounts import Account
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
 from brierlab.record.real_book import RealRecord, real_record
-from brierlab.workspace import Workspace
-
-if TYPE_CHECKING:
-    import pandas as pd
+from brierlab.workspace import WorkspaceLike, open_workspace
+from brierlab_live.settings import live_settings
 
 SHOWN_POSITIONS, SHOWN_OUTAGES = 10, 3
 
@@ -44,10 +42,8 @@ class Status(Result):
         totals = {key: real[key] for key in ("venues", "unknown", "refusals")}
         return {**vars(self), "gate": self.gate.to_dict()["standings"], "real": totals}
 
-    def to_pandas(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(self.positions)
+    def to_pandas(self) -> Any:
+        return data_frame(self.positions)
 
     def sentences(self) -> list[str]:
         lines = ["HALTED: no tick runs. Lift it with: brierlab live resume"] * self.halted
@@ -102,9 +98,10 @@ def _position_line(row: dict[str, Any]) -> str:
     )
 
 
-def paper_status(
-    workspace: Workspace, now: datetime, *, daily_model_usd: float, tick_minutes: int
-) -> Status:
+def status(*, now: datetime | None = None, workspace: WorkspaceLike = None) -> Status:
+    """Accounts marked to market, the last tick, outages, the budget and the real-money gate."""
+    workspace, now = open_workspace(workspace), now or datetime.now(UTC)
+    settings = live_settings(workspace)
     with open_book(workspace) as book:
         state, running = book.state, lineup(workspace)
         marked = {
@@ -123,9 +120,9 @@ def paper_status(
         accounts.append({"genome": id_, "name": names.get(id_, id_), "role": role, **totals})
     return Status(
         now, is_halted(workspace), champion, accounts, positions, state.last_tick, state.ticks,
-        state.missed_ticks + state.missed_by(now, tick_minutes),
+        state.missed_ticks + state.missed_by(now, settings.tick_minutes),
         state.outages, state.recent_outages,
-        round(state.model_spend_usd(now.date()), 6), daily_model_usd,
+        round(state.model_spend_usd(now.date()), 6), settings.daily_model_usd,
         gate_status(champion, workspace=workspace), real_record(workspace=workspace),
     )  # fmt: skip
 
