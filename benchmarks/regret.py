@@ -8,7 +8,8 @@ import sys
 import numpy as np
 
 import plain
-from brierlab.search.tune import SearchSettings, tune
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import tune
 from brierlab_strategy.genome import MARKET, Genome
 from worlds import LIMITS, WORLDS, best_possible, frames, true_net
 

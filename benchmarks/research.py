@@ -40,7 +40,9 @@ def throughput(workspace):
     configure(workspace, concurrency=IN_FLIGHT)
     pack = pack_of(workspace, CALLS + 1)
     with Researcher(workspace, 10) as researcher:
-        researcher.fill(CachedAnswers(workspace, pack, "screen"), [CALLS])  # imports the SDK
+        researcher.fill(
+            CachedAnswers(workspace, pack, "screen"), np.array([CALLS])
+        )  # imports the SDK
         start = time.perf_counter()
         made = researcher.fill(CachedAnswers(workspace, pack, "screen"), np.arange(CALLS)).made
         rate = made / (time.perf_counter() - start)

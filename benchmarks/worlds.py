@@ -13,7 +13,8 @@ from brierlab import simulate
 from brierlab.replay.engine import replay
 from brierlab.replay.frame import split_frame
 from brierlab.search import objective
-from brierlab.search.tune import SearchSettings, tune
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import tune
 from brierlab.simulate import Forecaster
 from brierlab_strategy.genome import MARKET
 from brierlab_strategy.limits import Limits

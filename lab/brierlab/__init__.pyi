@@ -7,8 +7,8 @@ from .importers.api import import_pack as import_pack
 from .importers.harvest import harvest_pack as harvest_pack
 from .journal.verify import verify_journal as verify_journal
 from .packs.audit import audit_pack as audit_pack
-from .packs.listing import list_packs as list_packs
 from .packs.pack import Pack as Pack
+from .packs.pack import list_packs as list_packs
 from .packs.pack import load_pack as load_pack
 from .record.lineup import promoted as promoted
 from .record.real_book import real_record as real_record
@@ -21,14 +21,14 @@ from .research.api import rollout as rollout
 from .research.api import rollouts as rollouts
 from .research.functions import Function as Function
 from .studies.added_value import added_value as added_value
-from .studies.arena import arena as arena
 from .studies.backtest import backtest as backtest
 from .studies.compare import compare as compare
 from .studies.explain import explain as explain
-from .studies.frontier import frontier as frontier
 from .studies.importance import importance as importance
 from .studies.null_test import null_test as null_test
 from .studies.power import power as power
+from .studies.rankings import arena as arena
+from .studies.rankings import frontier as frontier
 from .studies.stress import stress as stress
 from .studies.sweep import sweep as sweep
 from .studies.walk_forward import walk_forward as walk_forward

@@ -1,7 +1,6 @@
 """Genome files, and the other ways to name a genome."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,7 +17,6 @@ from brierlab_strategy.schema import check_format, did_you_mean, parse
 FORMAT = 1
 
 
-@dataclass(frozen=True, repr=False)
 class NamedGenome(Result):
     """A genome with the name it was asked for by, and its file if it has one."""
 

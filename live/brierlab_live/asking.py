@@ -20,7 +20,7 @@ from brierlab.report.recall import Recall, recall, words
 from brierlab.research.backends.calls import Unanswered
 from brierlab.research.briefs import section
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_live.budget import budgeted
+from brierlab_live.context import budgeted
 from brierlab_live.settings import live_settings
 from brierlab_strategy.errors import InputError
 
@@ -30,7 +30,6 @@ _WHOLE_RECORD = {"positions", "bets", "portfolio", "overall", "total", "champion
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-@dataclass(frozen=True, repr=False)
 class JournalAnswer(Result):
     """``no_model`` says why the answer is only the facts; it is empty if a model wrote it."""
 

@@ -1,14 +1,17 @@
-"""What the steps of one tick share: settings, venues, the clock and the paper book."""
+"""What the steps of one tick share: settings, venues, the paper book and the model budget."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from brierlab.core.clock import Clock
 from brierlab.core.http import Refused
 from brierlab.core.secrets import without_secrets
 from brierlab.journal.paper import Line, market_key, split_key
-from brierlab.record.book import PaperBook
+from brierlab.record.book import PaperBook, paper_state
+from brierlab.research.ask import Researcher
+from brierlab.research.runner import OnEvent
 from brierlab.venues.client import Client
 from brierlab.venues.registry import open_venue
 from brierlab.venues.types import Listing
@@ -86,3 +89,28 @@ class TickContext:
 
 def key_of(listing: Listing) -> str:
     return market_key(listing.venue, listing.market_id)
+
+
+@contextmanager
+def budgeted(
+    workspace: Workspace,
+    daily_usd: float,
+    most_usd: float,
+    clock: Clock,
+    on_event: OnEvent | None = None,
+) -> Iterator[Researcher]:
+    """The allowance is journalled as spent before any call, so a kill cannot spend it twice."""
+    journal, day = workspace.journal("live"), clock().date()
+
+    def charge(usd: float) -> None:
+        if usd:
+            journal.append("budget", {"day": day, "usd": usd}, clock())
+
+    with journal.lock():
+        left = daily_usd - paper_state(workspace).model_spend_usd(day)
+        allowance = max(min(left, most_usd), 0.0)
+        researcher = Researcher(workspace, allowance, on_event=on_event, clock=clock)
+        charge(allowance)
+    with researcher:
+        yield researcher
+        charge(researcher.spent_usd - allowance)

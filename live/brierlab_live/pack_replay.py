@@ -7,8 +7,7 @@ from datetime import datetime
 from itertools import groupby
 
 from brierlab.core.clock import from_micros
-from brierlab.core.display import Message, counted, dollars, usd
-from brierlab.core.progress import progress_bar
+from brierlab.core.display import Message, counted, dollars, progress_bar, usd
 from brierlab.gates.looks import unseal
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.journal.paper import PaperBet, PaperForecast, line

@@ -13,8 +13,7 @@ from brierlab.journal.promotion import recipe_version, stored_recipe
 from brierlab.research.ask import Researcher
 from brierlab.research.backends.calls import OverBudget
 from brierlab.research.rollouts import Rollout
-from brierlab_live.budget import budgeted
-from brierlab_live.context import TickContext
+from brierlab_live.context import TickContext, budgeted
 from brierlab_live.scan import Candidate
 from brierlab_live.trade import RunningGenome
 from brierlab_strategy import decide

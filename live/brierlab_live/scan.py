@@ -1,5 +1,6 @@
 """Choose a tick's markets and take their snapshots."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -7,7 +8,6 @@ from operator import methodcaller
 
 from brierlab.journal.paper import Mode
 from brierlab.packs.taxonomy import load_taxonomy
-from brierlab.record.notes import notes_for, past_mistakes
 from brierlab.venues.books import quote_from_book, walk
 from brierlab.venues.types import Listing
 from brierlab_live.context import TickContext, key_of
@@ -21,6 +21,7 @@ NEWEST, NEW_FOR = 100, timedelta(days=1)
 # The journal keeps the levels that a stake of this many times the cap would reach.
 KEPT_DEPTH = 20
 THREADS = 8
+SHOWN_MISTAKES = 3
 
 
 @dataclass(frozen=True)
@@ -146,9 +147,9 @@ def _due(context: TickContext, key: str, price: float | None, now: datetime) -> 
 
 def with_context(context: TickContext, candidates: list[Candidate]) -> list[Candidate]:
     """Add what forecasters read: the price path, the venue's comments and the notes."""
-    notes, commented_at = notes_for(context.workspace), first_comment_times(context.workspace)
+    notes, commented_at = context.book.state.notes, first_comment_times(context.workspace)
     categories = {candidate.snapshot.category for candidate in candidates}
-    mistakes = {category: past_mistakes(context.book, category) for category in categories}
+    mistakes = {category: list(_mistakes(context, category)) for category in categories}
 
     def fill_in(candidate: Candidate) -> Candidate:
         listing, snapshot = candidate.listing, candidate.snapshot
@@ -162,12 +163,22 @@ def with_context(context: TickContext, candidates: list[Candidate]) -> list[Cand
             path=_thinned(path or (), now),
             earlier_price=earlier_price(path or (), now),
             evidence=comments_before(comments or (), commented_at.get(candidate.key)),
-            notes=(*notes.of(candidate.key), *mistakes[snapshot.category]),
+            notes=(
+                *(n.shown() for n in notes if n.market in (None, candidate.key)),
+                *mistakes[snapshot.category],
+            ),
         )
         return replace(candidate, snapshot=snapshot)
 
     with ThreadPoolExecutor(THREADS) as pool:
         return list(pool.map(fill_in, candidates))
+
+
+def _mistakes(context: TickContext, category: str) -> Iterator[str]:
+    for lost in context.book.latest_lost_bets(category, SHOWN_MISTAKES):
+        chance = lost.probability if lost.side == "yes" else 1 - lost.probability
+        question = (lost.question or lost.market_id)[:120]
+        yield f"A past mistake: gave {lost.label!r} {chance:.0%} in {question!r}; it lost."
 
 
 def _thinned(path: tuple[PricePoint, ...], now: datetime) -> tuple[PricePoint, ...]:

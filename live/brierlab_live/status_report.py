@@ -1,6 +1,5 @@
 """The loop at a glance. It reads only checkpoints and imports no numpy, so it answers at once."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,7 +17,6 @@ from brierlab_live.settings import live_settings
 SHOWN_POSITIONS, SHOWN_OUTAGES = 10, 3
 
 
-@dataclass(frozen=True, repr=False)
 class Status(Result):
     """An account's ``net_usd`` has its open bets at the latest mid, less fees and research."""
 
@@ -108,9 +106,7 @@ def status(*, now: datetime | None = None, workspace: WorkspaceLike = None) -> S
             id_: list(map(book.position, a.open.values())) for id_, a in state.accounts.items()
         }
     champion = running.champion.id if running.champion else None
-    roles = dict.fromkeys([champion] if champion else [], "champion")
-    roles |= {id_: "challenger" for id_ in running.challengers if id_ != champion}
-    roles |= {id_: "retired" for id_, a in state.accounts.items() if a.open and id_ not in roles}
+    roles = running.roles(id_ for id_, held in marked.items() if held)
     names, bankroll = running.labels(), workspace.limits().bankroll_usd
     accounts, positions = [], []
     for id_, role in roles.items():

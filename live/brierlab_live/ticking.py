@@ -2,7 +2,7 @@
 
 import time
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from filelock import FileLock
@@ -15,7 +15,6 @@ from brierlab.journal.paper import Line, Mode, PaperBet, RecordedSnapshot, Role,
 from brierlab.journal.promotion import Promotion
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
-from brierlab.record.notes import notes_for
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.context import TickContext
 from brierlab_live.real import twin
@@ -28,7 +27,6 @@ from brierlab_live.trade import AnsweredSnapshot, RunningGenome, decide_tick, th
 from brierlab_strategy.genome import MARKET
 
 
-@dataclass(frozen=True, repr=False)
 class TickResult(Result):
     """``tick.bets`` counts the champion's bets, and ``placed`` lists every genome's."""
 
@@ -113,9 +111,8 @@ def _tick(context: TickContext, mode: Mode, money: RealMode | None) -> TickResul
     )
     if scheduled or candidates:
         context.record([line(record)])
-        # Brought up to date here, so that whoever reads them next has no backlog.
+        # Brought up to date here, so that whoever reads it next has no backlog.
         gate_status(workspace=context.workspace)
-        notes_for(context.workspace)
     return TickResult(record, placed, list(context.outages.values()), real)
 
 

@@ -16,7 +16,6 @@ import brierlab
 from brierlab.core.log import Journal
 from brierlab.record import book_file, table
 from brierlab.record.book import open_book
-from brierlab.record.notes import past_mistakes
 from brierlab.record.posting import Poster
 from brierlab.report.site import Site
 from support.pages import Paper
@@ -120,8 +119,8 @@ def test_a_corrected_loss_is_no_longer_a_past_mistake(workspace, paper):
         paper.resolve(market, 0.0)
     paper.correct("b")
     with open_book(workspace) as book:
-        (mistake,) = past_mistakes(book, "other")
-    assert "Question a?" in mistake
+        (mistake,) = book.latest_lost_bets("other", 3)
+    assert mistake.market_id == "a"
 
 
 def test_a_market_listed_again_long_after_it_resolved_keeps_its_old_bet(workspace, paper):

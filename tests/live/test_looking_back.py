@@ -3,8 +3,7 @@ from datetime import timedelta
 import pytest
 
 import brierlab
-from brierlab.record.book import open_book
-from brierlab.record.notes import notes_for
+from brierlab.record.book import open_book, paper_state
 from brierlab.workflows.retro import record_retro
 from support.paper_loop import ladder
 
@@ -48,7 +47,7 @@ def test_a_losing_habit_becomes_a_pattern_a_note_and_a_revert(loop, venues):
 
     assert "said 88% against a price of 40%" in retro.errors[0]
     assert [grade.grade for grade in retro.grades] == ["revert"]
-    (note,) = notes_for(loop.workspace).notes
+    (note,) = paper_state(loop.workspace).notes
     assert note.author == "retro" and "rating YES above the price" in note.text
 
 

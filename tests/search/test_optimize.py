@@ -9,7 +9,8 @@ import brierlab
 from brierlab import simulate
 from brierlab.replay.frame import split_frame
 from brierlab.search import study
-from brierlab.search.tune import Search, SearchSettings
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import Search
 from brierlab.workspace import Workspace
 from brierlab_strategy.genome import MARKET
 from brierlab_strategy.limits import Limits
@@ -77,10 +78,10 @@ def test_an_identical_run_is_no_new_look_and_journals_no_step_twice(finished, co
 def test_five_trials_and_five_more_are_ten_in_a_row(finished):
     pack = brierlab.load_pack("pack", workspace=finished.workspace)
     problem = search_of(pack).problems["weather"]
-    whole = study.extend(problem, [], 30, 0, 12, True)
+    whole = study.extend(problem, [], 30, study.SearchSettings())
     resumed = []
     for until in range(5, 31, 5):
-        resumed = study.extend(problem, resumed, until, 0, 12, True)
+        resumed = study.extend(problem, resumed, until, study.SearchSettings())
     assert resumed == whole
     assert len({str(trial.params) for trial in whole}) > 20
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from brierlab.search.tune import SearchSettings, tune
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import tune
 from brierlab_strategy.genome import MARKET
 from worlds import LIMITS, WORLDS, frames, true_net
 

@@ -1,11 +1,12 @@
-"""How every result shows itself: as JSON, in a terminal and in a notebook."""
+"""How results and progress show themselves: as JSON, in a terminal and in a notebook."""
 
 import html
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast, dataclass_transform
 
 from brierlab.core.plugins import plugin
 
@@ -16,11 +17,15 @@ if TYPE_CHECKING:
 SHOWN_ROWS = 60
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Result(ABC):
-    """Subclass as ``@dataclass(frozen=True, repr=False)``, so that this repr is the one used."""
+    """Every subclass is a frozen dataclass that keeps this repr."""
 
     # The columns of `to_pandas` to show under the sentences, unless `table` says otherwise.
     shown: ClassVar[Sequence[str]] = ()
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True, repr=False)(cls)
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints."""
@@ -63,7 +68,6 @@ class Result(ABC):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-@dataclass(frozen=True, repr=False)
 class Message(Result):
     """The result of a command that has only a few words and figures to report."""
 
@@ -117,3 +121,17 @@ def _style(table: "pd.DataFrame") -> dict[str, Any]:
 def dollars(amount: float) -> float:
     """Rounded to a millionth, so that sums taken in different orders print the same."""
     return round(float(amount), 6) + 0.0
+
+
+@contextmanager
+def progress_bar(label: str, total: int | None, show: bool = True) -> Iterator[Callable[..., None]]:
+    """Yield ``advance(steps=1)``. The bar is on standard error, and only if someone is watching."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    hidden = not (show and console.is_terminal)
+    with Progress(console=console, transient=True, disable=hidden, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(label), total=total)
+        yield lambda steps=1: bar.advance(task, steps)

@@ -102,7 +102,6 @@ class Gate:
         return self.trials[key]
 
 
-@dataclass(frozen=True, repr=False)
 class GateStatus(Result):
     standings: list[Standing]
 

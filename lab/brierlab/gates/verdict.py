@@ -1,7 +1,7 @@
 """The verdict gate: one look at the sealed transfer split, reported as totals."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from brierlab.core.display import Result, counted, usd
@@ -23,7 +23,6 @@ from brierlab_strategy.genome import MARKET
 MODEST_EDGE = 0.03
 
 
-@dataclass(frozen=True, repr=False)
 class Verdict(Result):
     """``improved_by`` is "net" or "cost". ``withheld`` says why no p-value could be enough."""
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from brierlab.core.display import progress_bar
 from brierlab.core.http import Outage, Refused
-from brierlab.core.progress import progress_bar
 from brierlab.core.version import __version__
 from brierlab.importers.assumptions import DEFAULT_SPREAD, complete_snapshots
 from brierlab.importers.harvest_plan import PATH, HarvestPlan

@@ -1,6 +1,5 @@
 """Check every hash chain in a workspace."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from brierlab.core.display import Result, counted
@@ -9,7 +8,6 @@ from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 
 
-@dataclass(frozen=True, repr=False)
 class Verification(Result):
     """``lines`` is the length of each intact stream, and ``problems`` what is wrong with others."""
 

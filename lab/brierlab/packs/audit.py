@@ -1,7 +1,6 @@
 """What a pack holds, what it assumes and what it could detect. No outcome is shown."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -15,7 +14,6 @@ from brierlab.workspace import WorkspaceLike, open_workspace
 _SHOWN_CATEGORIES = 15
 
 
-@dataclass(frozen=True, repr=False)
 class Audit(Result):
     """``detectable_edge`` is in dollars a share, after all costs; NaN with nothing in transfer."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -17,12 +17,14 @@ from brierlab.packs.context import load_context
 from brierlab.packs.provenance import PROVENANCES
 from brierlab.packs.replies import Replies, no_replies
 from brierlab.packs.splits import MIN_EVENTS, SPLITS
+from brierlab.packs.store import read_manifest
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.records import Quote, Resolution, Snapshot
 from brierlab_strategy.rule import ANSWERED, FAILED, NEVER_ASKED
 from brierlab_strategy.schema import did_you_mean
 
+_FACTS = ("hash", "snapshots", "events", "forecasters", "split_method", "simulated")
 _QUOTE = ("price", "bid", "ask", "yes_depth_usd", "no_depth_usd")
 _PLAIN = (
     *store.KEY, "fee_rate", "event_id", "category", "question", "rules", "deadline", "starts_at",
@@ -31,7 +33,6 @@ _PLAIN = (
 _RECORDS_AT_ONCE = 10_000
 
 
-@dataclass(frozen=True, repr=False)
 class Pack(Result):
     """Rows are numbered from 0 in order of (decided_at, venue, market_id)."""
 
@@ -216,3 +217,34 @@ def _plain_values(column: "pd.Series[Any]") -> list[Any]:
     """Python values, with None for what is missing."""
     values = column.dt.to_pydatetime() if column.dtype == store.TIME else column
     return list(np.where(column.isna(), None, np.asarray(values, object)))  # type: ignore[call-overload]
+
+
+class PackList(Result):
+    packs: list[dict[str, Any]]
+    unreadable: dict[str, str]
+
+    def sentences(self) -> list[str]:
+        if not self.packs and not self.unreadable:
+            return ["There are no packs yet. Make one with `brierlab pack import`."]
+        return [f"{counted(len(self.packs), 'pack')}.", *self.unreadable.values()]
+
+    def table(self) -> pd.DataFrame:
+        rows = [
+            {**pack, "hash": pack["hash"][:12], "forecasters": len(pack["forecasters"])}
+            for pack in self.packs
+        ]
+        return pd.DataFrame(rows, columns=["name", *_FACTS])
+
+
+def list_packs(*, workspace: WorkspaceLike = None) -> PackList:
+    """Reads only manifests: a pack's data files are checked when it is opened."""
+    home = open_workspace(workspace)
+    packs, unreadable = [], {}
+    for name in pack_names(home):
+        try:
+            manifest = read_manifest(home.packs / name)
+        except InputError as error:
+            unreadable[name] = str(error)
+        else:
+            packs.append({"name": name, **{fact: manifest[fact] for fact in _FACTS}})
+    return PackList(packs, unreadable)

@@ -1,6 +1,7 @@
 """Which genomes run live, and with which recipes: derived from the ``lab`` stream."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -38,6 +39,12 @@ class Lineup:
             id_: name if shared[name] == 1 else f"{name} ({id_})"
             for id_, name in self.names.items()
         }
+
+    def roles(self, others: Iterable[str]) -> dict[str, str]:
+        """By id: the champion, the challengers, and as retired any ``others``."""
+        running = {self.champion.id: "champion"} if self.champion else {}
+        running |= {id_: "challenger" for id_ in self.challengers if id_ not in running}
+        return running | {id_: "retired" for id_ in others if id_ not in running}
 
     def apply(self, entry: JournalEntry) -> None:
         if entry.kind == "rollback":

@@ -15,7 +15,7 @@ from brierlab.core.checkpoint import decode
 from brierlab.core.clock import to_micros
 from brierlab.core.log import Journal, JournalEntry
 from brierlab.journal.paper import PaperBet, Settle, Tick, market_key
-from brierlab.record.accounts import KEPT_OUTAGES, PaperState
+from brierlab.record.accounts import Note, PaperState
 
 # How long a resolution is watched for a correction: longer if bets were paid on it.
 DISPUTE_WINDOW, BET_DISPUTE_WINDOW = timedelta(days=7), timedelta(days=30)
@@ -23,7 +23,11 @@ DISPUTE_WINDOW, BET_DISPUTE_WINDOW = timedelta(days=7), timedelta(days=30)
 PATIENCE = timedelta(days=90)
 # Prices are noted this many hours after a forecast; a tick that is a little early still counts.
 DRIFT_HOURS = (1, 6, 24)
-SLACK, MARK_WINDOW = timedelta(minutes=10), timedelta(minutes=90)
+SLACK, MARK_WINDOW = (
+    timedelta(minutes=10),
+    timedelta(minutes=90),
+)  # The newest are kept: this many outages, and this many of others' notes on one market or on all.
+KEPT_OUTAGES, KEPT_NOTES = 20, 3
 
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, saved BLOB);
@@ -85,6 +89,10 @@ class Poster:
                 self._correction(entry)
             case "marks":
                 self._marks(data["prices"], entry.at)
+            case "note":
+                self._note(Note(entry.cursor.seq, **data))
+            case "note_removed":
+                state.notes = [note for note in state.notes if note.id != data["id"]]
             case "budget":
                 state.model_usd[data["day"]] = state.model_usd.get(data["day"], 0.0) + data["usd"]
             case "outage":
@@ -151,6 +159,8 @@ class Poster:
         data, seen_at = entry.data, to_micros(entry.at)
         outcome = data["payout"], _micros(data["resolved_at"]) or seen_at, seen_at
         self._set_status(self._market(data), entry.start, data["status"], *outcome)
+        key = market_key(data["venue"], data["market_id"])
+        self.state.notes = [note for note in self.state.notes if note.market != key]
 
     def _correction(self, entry: JournalEntry) -> None:
         """The market is pending again, and the bets that it had settled are open."""
@@ -186,6 +196,12 @@ class Poster:
                 (prices[key], line) for key, line in self._run(select, *period) if key in prices
             ]
             write(f"UPDATE forecasts SET price_{hours}h = ? WHERE line = ?", found)
+
+    def _note(self, note: Note) -> None:
+        """Nobody else's notes can push out the operator's."""
+        notes = [*self.state.notes, note]
+        alike = [own for own in notes if own.market == note.market and own.author != "operator"]
+        self.state.notes = [own for own in notes if own not in alike[:-KEPT_NOTES]]
 
     def _tick(self, tick: Tick) -> None:
         state = self.state

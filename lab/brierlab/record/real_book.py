@@ -155,7 +155,6 @@ class RealBook:
         )
 
 
-@dataclass(frozen=True, repr=False)
 class RealRecord(Result):
     book: RealBook
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from brierlab.core.arrays import Array
 from brierlab.replay.engine import Ledger
-from brierlab.stats.luck import Gamble
-from brierlab.stats.siblings import merged_siblings
+from brierlab.stats.luck import Gamble, merged_siblings
 
 
 def gamble(ledger: Ledger, instead_of: Ledger | None = None) -> Gamble:

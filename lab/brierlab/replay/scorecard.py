@@ -1,6 +1,6 @@
 """Scorecards: what a ledger came to, overall and by category."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from brierlab_strategy.rule import BOUNDS, FAILED
 OVERALL = "(all)"
 
 
-@dataclass(frozen=True, repr=False)
 class Scorecard(Result):
     """Intervals are 95%, by event. A negative ``brier_delta`` beats the market."""
 

@@ -1,14 +1,12 @@
 """The demo: two simulated packs, one with an edge and one without, put through the real gates."""
 
 import itertools
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from brierlab import simulate
-from brierlab.core.display import Result, counted, how_often, usd
+from brierlab.core.display import Result, counted, how_often, progress_bar, usd
 from brierlab.core.files import staged
-from brierlab.core.progress import progress_bar
 from brierlab.gates.verdict import judge
 from brierlab.importers.api import import_pack
 from brierlab.packs.pack import Pack
@@ -27,7 +25,6 @@ SKILL_SEED, LUCK_SEED = 101, 102
 THRESHOLDS = (0.02, 0.08, 0.14, 0.2, 0.26, 1.0)
 
 
-@dataclass(frozen=True, repr=False)
 class Demo(Result):
     """``skill`` is the pack with an edge, tuned by ``run``; ``luck``, the best of ``swept``."""
 

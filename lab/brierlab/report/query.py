@@ -61,7 +61,6 @@ _OFFLINE: dict[str, Any] = {
 _LISTED = f"The tables are {', '.join(TABLES)}; DESCRIBE lists a table's columns."
 
 
-@dataclass(frozen=True, repr=False)
 class Rows(Result):
     """``sealed_markets`` is how many markets the tables that were read leave out."""
 

@@ -109,9 +109,7 @@ class Site:
 
     def _arena(self, running: Lineup) -> list[dict[str, Any]]:
         accounts = self._book.state.accounts
-        roles = {running.champion.id: "champion"} if running.champion else {}
-        for role, ids in (("challenger", running.challengers), ("retired", accounts)):
-            roles |= {id_: role for id_ in ids if id_ not in roles and id_ != MARKET.id}
+        roles = running.roles(id_ for id_ in accounts if id_ != MARKET.id)
         return [
             {
                 "id": id_,

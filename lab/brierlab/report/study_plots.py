@@ -7,12 +7,11 @@ from brierlab.report import charts
 from brierlab.report.plots import Kinds, genome_kinds, kinds
 from brierlab.report.style import BLUE, GREY, Chart, chart, short
 from brierlab.studies.added_value import AddedValue
-from brierlab.studies.arena import Arena
 from brierlab.studies.explain import Explanation
-from brierlab.studies.frontier import Frontier
 from brierlab.studies.importance import Importance
 from brierlab.studies.null_test import NullTest
 from brierlab.studies.power import Power
+from brierlab.studies.rankings import Arena, Frontier
 from brierlab.studies.stress import Stress
 from brierlab.studies.walk_forward import WalkForward
 

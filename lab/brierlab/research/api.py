@@ -1,14 +1,13 @@
 """``rollout``: price or make a forecaster's rollouts on a pack; ``rollouts``: read them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from brierlab.core.display import Result, counted, usd
-from brierlab.core.progress import progress_bar
+from brierlab.core.display import Result, counted, progress_bar, usd
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.research.ask import Researcher
@@ -30,7 +29,6 @@ from brierlab_strategy.rule import NOT_YET
 ForecasterLike: TypeAlias = str | Function | Callable[[Snapshot], Any]
 
 
-@dataclass(frozen=True, repr=False)
 class RolloutJob(Result):
     """``left`` prices what is still missing. ``provenance`` counts the rollouts that exist."""
 

@@ -3,27 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from brierlab.core.arrays import Array
 from brierlab.core.display import counted, usd
 from brierlab.packs.cutoffs import Cutoff
 from brierlab.packs.replies import REPLY, Replies, no_replies
 from brierlab.research.backends.calls import Misconfigured
-from brierlab.research.briefs import recipe_key
+from brierlab.research.briefs import recipe_key, subject_key, view, wording_key
 from brierlab.research.cache import Cache, cache_path
-from brierlab.research.estimate import rollout_usd
 from brierlab.research.functions import Function
 from brierlab.research.lookup import bound_function, cutoff_of, find_recipe, resolve_recipe
-from brierlab.research.matching import match_rows
 from brierlab.research.prompts import prompt_texts
 from brierlab.research.rollouts import Rollout, provenance_codes, stored_rollout
 from brierlab.research.settings import research_settings
+from brierlab.research.stages import rollout_usd
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
+from brierlab_strategy.records import LIVE_WINDOW
 from brierlab_strategy.rule import ANSWERED, FAILED, NOT_YET
 
 if TYPE_CHECKING:
@@ -31,6 +32,16 @@ if TYPE_CHECKING:
 
 PRICED_SNAPSHOTS = 100
 MEASURED_AFTER = 5
+_KEYS = np.dtype([("subject", "S32"), ("market", "S32"), ("decided_at", "f8")])
+_FINISHED = """
+SELECT subject, max(live_market), max(decided_at), max(recorded_at), max(evidence_at),
+    avg(probability), max(closer_look), sum(cost_usd)
+FROM rollouts WHERE recipe = ? AND sample < ? GROUP BY subject HAVING count(*) = ?
+"""
+_COLUMNS: dict[str, Any] = {
+    "subject": "str", "market": "str", "asked_at": float, "recorded_at": float,
+    "evidence_at": float, "probability": float, "closer_look": bool, "cost_usd": float,
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -142,3 +153,39 @@ def _replies(cache: Cache, pack: "Pack", recipe: Recipe, cutoff: Cutoff) -> Repl
         cutoff, made["decided_at"], made["recorded_at"], made["evidence_at"]
     )
     return replies
+
+
+def match_rows(cache: Cache, pack: "Pack", recipe: Recipe) -> pd.DataFrame:
+    """The finished rollouts that the pack's rows have, indexed by row.
+
+    A row without its own takes the latest one made live on the same market within `LIVE_WINDOW`
+    before its decision: that is the answer which the live loop decided on.
+    """
+    stored = cache.run(_FINISHED, recipe_key(recipe), recipe.samples, recipe.samples)
+    made = pd.DataFrame(stored, columns=list(_COLUMNS)).astype(_COLUMNS)
+    if made.empty:
+        return made.assign(decided_at=0.0)
+    keys = _row_keys(cache, pack, recipe)
+    places = pd.Index(made["subject"]).get_indexer(pd.Index(keys["subject"].astype(str)))
+    live = made.loc[made["market"].notna(), ["market", "asked_at"]].sort_values("asked_at")
+    rows = np.flatnonzero(places < 0)
+    if len(live) and len(rows):
+        wanted = {"market": keys["market"][rows].astype(str), "asked_at": keys["decided_at"][rows]}
+        earlier = pd.merge_asof(
+            pd.DataFrame(wanted).astype({"market": "str"}), live.reset_index(), on="asked_at",
+            by="market", tolerance=LIVE_WINDOW.total_seconds(),  # type: ignore[arg-type]
+        )  # fmt: skip
+        places[rows] = earlier["index"].fillna(-1).to_numpy(int)
+    rows = np.flatnonzero(places >= 0)
+    return made.take(places[rows]).set_axis(rows).assign(decided_at=keys["decided_at"][rows])
+
+
+def _row_keys(cache: Cache, pack: "Pack", recipe: Recipe) -> Array:
+    def build() -> bytes:
+        keys = [
+            (subject_key(recipe, snapshot), wording_key(snapshot), snapshot.decided_at.timestamp())
+            for snapshot in pack.snapshots(np.arange(pack.size))
+        ]
+        return np.array(keys, _KEYS).tobytes()
+
+    return np.frombuffer(cache.memo(f"keys:{pack.hash}:{view(recipe)}", "", build), _KEYS)

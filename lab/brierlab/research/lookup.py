@@ -38,7 +38,7 @@ def find_recipe(workspace: Workspace, name: str) -> Recipe | None:
             f"config/research.toml: bindings.{name}: no recipe {target!r}."
             f"{did_you_mean(target, settings.names)} Name a recipe, or give module:function."
         )
-    source = _functions_run(workspace).get(name)
+    source = functions_run(workspace).get(name)
     return Recipe(stage="function", model=name, prompts={"source": source}) if source else None
 
 
@@ -48,7 +48,7 @@ def resolve_recipe(
     """``recipe`` with its prompts pinned, else the one that ``name`` stands for."""
     found = find_recipe(workspace, name) if recipe is None else pin_prompts(workspace, recipe)
     if found is None:
-        known = sorted({*others, *research_settings(workspace).names, *_functions_run(workspace)})
+        known = sorted({*others, *research_settings(workspace).names, *functions_run(workspace)})
         raise InputError(
             f"No forecaster {name!r}.{did_you_mean(name, known)} The known ones are "
             f"{', '.join(known)}. Add your own in config/research.toml."
@@ -70,7 +70,7 @@ def cutoff_of(workspace: Workspace, recipe: Recipe) -> Cutoff:
     return Cutoff() if recipe.stage == "function" else load_cutoffs(workspace).of(recipe.model)
 
 
-def _functions_run(workspace: Workspace) -> dict[str, str]:
+def functions_run(workspace: Workspace) -> dict[str, str]:
     if not cache_path(workspace).exists():
         return {}
     with Cache(cache_path(workspace)) as cache:

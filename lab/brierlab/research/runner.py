@@ -9,12 +9,11 @@ from brierlab.packs.cutoffs import Cutoff
 from brierlab.research.backends.calls import ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.briefs import as_known, recipe_key, subject_key
 from brierlab.research.caller import Caller
-from brierlab.research.estimate import rollout_usd
 from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.inquiry import Inquiry, sample_of
 from brierlab.research.rollouts import Rollout, Sample, sample_row, stored_rollout, stored_samples
-from brierlab.research.stages import STAGES
+from brierlab.research.stages import STAGES, rollout_usd
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import LIVE_WINDOW, Evidence, Snapshot
 

@@ -1,16 +1,23 @@
-"""The recipes' stages. A model hands back words and one probability, never a side or a stake."""
+"""The recipes' stages, and their price. A model gives words and a probability, never a stake."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from brierlab.core.secrets import storable_text
 from brierlab.research.backends.calls import ModelReply
-from brierlab.research.briefs import section
+from brierlab.research.backends.tariff import Tariff
+from brierlab.research.briefs import as_known, evidence_brief, market_brief, section
 from brierlab.research.inquiry import Inquiry, PlannedCall, probability_in
 from brierlab.research.rollouts import Sample
-from brierlab_strategy.recipe import PERSONAS
-from brierlab_strategy.records import Evidence
+from brierlab_strategy.recipe import PERSONAS, Recipe
+from brierlab_strategy.records import Evidence, Snapshot
+
+BYTES_PER_TOKEN = 3.5
+TYPICAL_OUTPUT_SHARE = 0.3
+BYTES_PER_SOURCE = 4_000
+BYTES_PER_EARLIER_REPLY = 2_000
+SCHEMA_BYTES = 400
 
 
 def _schema(**properties: dict[str, Any]) -> dict[str, Any]:
@@ -144,3 +151,31 @@ def _texts(reply: ModelReply, name: str) -> list[str]:
 
 def _words(reply: ModelReply, name: str) -> str:
     return " ".join(_texts(reply, name))
+
+
+def rollout_usd(
+    tariff: Tariff, recipe: Recipe, texts: Mapping[str, str], snapshot: Snapshot
+) -> tuple[float, float]:
+    """The typical and the worst cost of one rollout, web search aside."""
+    data = len(market_brief(snapshot, recipe.show_price).encode()) + SCHEMA_BYTES
+    if recipe.reads_evidence:
+        data += len(evidence_brief(as_known(snapshot).evidence, comments=True).encode())
+        data += BYTES_PER_SOURCE * len(recipe.sources)
+    typical = worst = 0.0
+    for prompts, earlier in _planned_calls(recipe):
+        size = data + sum(len(texts[name].encode()) for name in ("guard", *prompts))
+        size += earlier * BYTES_PER_EARLIER_REPLY
+        tokens = int(size / BYTES_PER_TOKEN), int(recipe.max_tokens * TYPICAL_OUTPUT_SHARE)
+        typical += tariff.cost_usd(recipe.model, *tokens)
+        worst += tariff.worst_of_size(recipe.model, size, recipe.max_tokens)
+    return typical * recipe.samples, worst * recipe.samples
+
+
+def _planned_calls(recipe: Recipe) -> list[tuple[tuple[str, ...], int]]:
+    """Each call's prompts, and how many earlier replies it reads."""
+    if recipe.stage == "deep":
+        rounds = [(("research",), earlier) for earlier in range(recipe.rounds)]
+        return [*rounds, (("decision", "playbook"), recipe.rounds)]
+    if recipe.stage == "council":
+        return [*(((name,), 0) for name in PERSONAS), (("critic", "playbook"), len(PERSONAS))]
+    return [((recipe.stage,), 0)]

@@ -16,14 +16,14 @@ from brierlab.packs.pack import Pack
 from brierlab.packs.replies import CONTAMINATED, Replies
 from brierlab.prepare import prepare_genome
 from brierlab.record.lineup import promoted
-from brierlab.research.cache import Cache, cache_path
+from brierlab.research.cache import cache_path
 from brierlab.research.cached import CachedAnswers
-from brierlab.research.lookup import resolve_recipe
+from brierlab.research.lookup import functions_run, resolve_recipe
 from brierlab.research.prompts import pin_prompts
 from brierlab.research.settings import research_settings
 from brierlab.search.config import free_name, grid_name, search_config
 from brierlab.search.inputs import Inputs, fingerprints, split_rows
-from brierlab.search.tune import SearchSettings
+from brierlab.search.study import SearchSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
@@ -79,7 +79,11 @@ class Candidates:
         if self.only:
             self.entrants = [self._named(name, dict(grid).get(name)) for name in named]
             return
-        for name in _runnable(workspace):
+        # Of the functions, only those that have run are imported.
+        for name in (
+            *sorted(research_settings(workspace).recipes),
+            *sorted(functions_run(workspace)),
+        ):
             try:
                 if name not in imported:
                     self._named(name)
@@ -156,15 +160,6 @@ def _contamination(name: str, contaminated: int, made: int) -> str:
         f"{name} is left out: all its rollouts {why}. Use later markets, or a model with an "
         "earlier cutoff (config/cutoffs.toml)."
     )
-
-
-def _runnable(workspace: Workspace) -> list[str]:
-    """Config's recipes, then the functions that have run: no other function is imported."""
-    names = sorted(research_settings(workspace).recipes)
-    if cache_path(workspace).exists():
-        with Cache(cache_path(workspace)) as cache:
-            names += [name for (name,) in cache.run("SELECT name FROM functions ORDER BY name")]
-    return names
 
 
 def find_candidates(

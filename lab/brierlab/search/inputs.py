@@ -10,7 +10,8 @@ from brierlab.packs.pack import Pack
 from brierlab.packs.replies import Replies
 from brierlab.packs.splits import SPLITS
 from brierlab.replay.frame import split_frame
-from brierlab.search.tune import Search, SearchSettings
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import Search
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.limits import Limits

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from brierlab.core.arrays import Array
-from brierlab.core.display import usd
-from brierlab.core.progress import progress_bar
+from brierlab.core.display import progress_bar, usd
 from brierlab.packs.replies import Replies
 from brierlab.replay.frame import split_frame
 from brierlab.research.ask import Researcher

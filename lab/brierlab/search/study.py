@@ -16,9 +16,11 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from pydantic import Field
 
 from brierlab.search.ladders import LadderProblem
 from brierlab_strategy.genome import Genes
+from brierlab_strategy.schema import Model
 
 MAX_RUNGS = 8
 NAMED_RUNGS = ("first", "second", "third")  # the rest are filled in by what adds the most
@@ -26,6 +28,16 @@ NAMED_RUNGS = ("first", "second", "third")  # the rest are filled in by what add
 PROGRESS = 0.005
 # Each rung gives up this share of the objective, so that one that adds nothing is left off.
 RUNG_TOLL = 0.003
+
+
+class SearchSettings(Model):
+    """``trials`` is the most that one category's study may run; ``breadth``, a generation's."""
+
+    seed: int = Field(0, ge=0)
+    trials: int = Field(60, ge=1)
+    breadth: int = Field(12, ge=1)
+    tolerance: float = Field(2.0, ge=0)
+    lateral: bool = True
 
 
 class Trial(NamedTuple):
@@ -80,31 +92,27 @@ def stalled_generations(trials: Sequence[Trial], breadth: int) -> int:
 
 
 def extend(
-    problem: LadderProblem,
-    trials: Sequence[Trial],
-    until: int,
-    seed: int,
-    breadth: int,
-    lateral: bool,
+    problem: LadderProblem, trials: Sequence[Trial], until: int, settings: SearchSettings
 ) -> list[Trial]:
     """The study with ``until`` trials. It opens with greedy ladders, then TPE takes over.
 
     After a stalled generation, the next one tries lateral moves from the best ladder instead.
     """
     trials, names = list(trials), problem.frame.forecasters
+    breadth = settings.breadth
     known = {ladder_of(problem, trial.params): trial.value for trial in trials}
     openings, study = list(_openings(problem)), None
     while len(trials) < until:
         settled = trials[: len(trials) // breadth * breadth]
         planned: Iterator[dict[str, Any]] = iter(openings)
-        if lateral and stalled_generations(settled, breadth):
+        if settings.lateral and stalled_generations(settled, breadth):
             planned = itertools.chain(planned, _lateral_moves(problem, settled))
         params = next((p for p in planned if ladder_of(problem, p) not in known), None)
         asked = None
         if params is None:
             # Planned trials come first in a generation, so the study is built once they are in.
             study = study or _study_of(trials, names)
-            study.sampler = _Sampler(space(names), [seed, len(trials)])
+            study.sampler = _Sampler(space(names), [settings.seed, len(trials)])
             asked = study.ask(space(names))
             params = asked.params
         ladder = ladder_of(problem, params)

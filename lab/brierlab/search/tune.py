@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from pydantic import Field
 
 from brierlab.core.arrays import Array
 from brierlab.gates.keep import participates, veto
@@ -20,13 +19,12 @@ from brierlab.search import study
 from brierlab.search.fit import fit_reference
 from brierlab.search.ladders import LadderProblem
 from brierlab.search.objective import MIN_EDGES, JointObjective, ScoredGenes, Worth
-from brierlab.search.study import Trial
+from brierlab.search.study import SearchSettings, Trial
 from brierlab.search.workers import Mapper
 from brierlab_strategy.genome import IDLE, MARKET, Genes, Genome
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.rule import BOUNDS
-from brierlab_strategy.schema import Model
 
 DEFAULT, EVERY = "(default)", "(all)"
 # A category with fewer opt events than this shares the default genes.
@@ -37,16 +35,6 @@ STUDY_ROWS, JOINT_ROWS = 2_500, 15_000
 WORTH_TRADING = 0.001
 # How many sets of forecasters a group offers at once, and the most rounds of `_rebalance`.
 SHORTLIST, REBALANCES = 3, 2
-
-
-class SearchSettings(Model):
-    """``trials`` is the most that one category's study may run; ``breadth``, a generation's."""
-
-    seed: int = Field(0, ge=0)
-    trials: int = Field(60, ge=1)
-    breadth: int = Field(12, ge=1)
-    tolerance: float = Field(2.0, ge=0)
-    lateral: bool = True
 
 
 @dataclass(frozen=True)
@@ -243,12 +231,6 @@ def tune(
     return search.champion()
 
 
-def _advance(
-    job: tuple[LadderProblem, list[Trial]], until: int, settings: SearchSettings
-) -> list[Trial]:
-    return study.extend(*job, until, settings.seed, settings.breadth, settings.lateral)
-
-
 def _groups(opt: Frame) -> tuple[list[str], Array]:
     """The categories with genes of their own, then the default; and each category's group."""
     codes = range(len(opt.categories))
@@ -281,3 +263,9 @@ def _with_thresholds(genome: Genome, change: Callable[[float], float]) -> Genome
     if (default, categories) == (genome.default, genome.categories):
         return genome
     return genome.child(default=default, categories=categories)
+
+
+def _advance(
+    job: tuple[LadderProblem, list[Trial]], until: int, settings: SearchSettings
+) -> list[Trial]:
+    return study.extend(*job, until, settings)

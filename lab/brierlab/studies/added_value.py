@@ -1,6 +1,5 @@
 """What one forecaster adds beyond the price, and beyond the pack's other forecasters."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ FEWEST_EVENTS = 10
 _COLUMNS = ["beyond", "brier_without", "brier_with", "brier_gap", "brier_gap_low", "brier_gap_high"]
 
 
-@dataclass(frozen=True, repr=False)
 class AddedValue(Result):
     """``gaps`` has a row for each baseline, or none if there is too little to measure.
 

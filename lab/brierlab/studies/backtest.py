@@ -1,7 +1,7 @@
 """Backtest: one genome on one split."""
 
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from functools import cached_property
 from typing import Any
 
@@ -28,7 +28,6 @@ from brierlab_strategy.schema import did_you_mean
 _SHOWN = ["category", "snapshots", "brier", "brier_delta", "bets", "research_usd", "net_usd"]
 
 
-@dataclass(frozen=True, repr=False)
 class Backtest(Result):
     """Totals are in ``score``. On a split that holds transfer, any finer view unseals it."""
 

@@ -33,7 +33,6 @@ class Contender:
     ledger: Ledger
 
 
-@dataclass(frozen=True, repr=False)
 class Comparison(Result):
     """``not_asked`` counts the snapshots left out, and ``skipped`` says why any genome was."""
 

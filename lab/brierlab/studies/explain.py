@@ -119,7 +119,6 @@ class Decision:
         ]
 
 
-@dataclass(frozen=True, repr=False)
 class Explanation(Result):
     """``sealed`` counts the snapshots that were not shown, as transfer holds their event."""
 

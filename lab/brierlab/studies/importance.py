@@ -1,7 +1,6 @@
 """Gene importance: what a genome loses when one gene at a time is switched off."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -33,7 +32,6 @@ NEUTRAL = {
 _COLUMNS = ["gene", "instead", "worth_usd", "brier_gain", "research_usd"]
 
 
-@dataclass(frozen=True, repr=False)
 class Importance(Result):
     """``genes`` has the genome's figures less those with a gene changed to ``instead``.
 

@@ -1,6 +1,5 @@
 """The null test: the same search on the same pack, with outcomes redrawn from the prices."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
@@ -32,7 +31,6 @@ class Found(NamedTuple):
     unpriced_rollouts: int
 
 
-@dataclass(frozen=True, repr=False)
 class NullTest(Result):
     """``replicates`` has the fields of ``real``, with a row for each redrawn pack."""
 

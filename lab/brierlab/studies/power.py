@@ -1,7 +1,6 @@
 """Power: how many events an edge of a given size needs before a verdict is likely to show it."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,6 @@ class Question(Model):
     look: int = Field(ge=1, le=10_000)
 
 
-@dataclass(frozen=True, repr=False)
 class Power(Result):
     """``events`` answers the question, and ``curve`` has the same for other edges."""
 

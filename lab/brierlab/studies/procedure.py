@@ -7,14 +7,15 @@ from typing import TypedDict, TypeVar, Unpack
 import numpy as np
 
 from brierlab.core.arrays import Array
-from brierlab.core.progress import progress_bar
+from brierlab.core.display import progress_bar
 from brierlab.genomes import GenomeLike
 from brierlab.packs.pack import Pack
 from brierlab.prepare import GenomeOnPack
 from brierlab.replay.frame import Frame, frame_of, uncontaminated
 from brierlab.replay.scorecard import unpriced_notes
 from brierlab.search.candidates import find_candidates, search_inputs
-from brierlab.search.tune import SearchSettings, tune
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import tune
 from brierlab.search.workers import workers
 from brierlab.workspace import Workspace
 from brierlab_strategy.genome import MARKET, Genome

@@ -1,6 +1,6 @@
 """Stress: does a genome's profit survive worse terms, and the loss of its best events?"""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,6 @@ class Shock(Model):
     events: int = Field(0, ge=0)
 
 
-@dataclass(frozen=True, repr=False)
 class Stress(Result):
     """``scenarios`` has a scorecard for each ``scenario``: first as recorded, last all at once."""
 

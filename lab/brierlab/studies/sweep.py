@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,6 @@ from brierlab_strategy.schema import did_you_mean
 MAX_GENOMES = 1_000_000
 
 
-@dataclass(frozen=True, repr=False)
 class Sweep(Result):
     """``results`` has a column for each gene and a row for each genome."""
 

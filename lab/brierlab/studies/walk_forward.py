@@ -52,7 +52,6 @@ class Gain:
         )
 
 
-@dataclass(frozen=True, repr=False)
 class WalkForward(Result):
     """``epochs`` has a scorecard for each window, and ``genomes`` the champion that traded it.
 

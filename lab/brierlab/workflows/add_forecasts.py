@@ -1,7 +1,6 @@
 """Attaching another forecaster to a pack's snapshots."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from brierlab_strategy.errors import InputError
 _SAME_PRICE = 1e-6
 
 
-@dataclass(frozen=True, repr=False)
 class AddedForecasts(Result):
     """The new pack, and what each new forecaster adds beyond the price and the others."""
 

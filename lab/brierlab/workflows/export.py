@@ -17,7 +17,7 @@ from brierlab.packs.pack import Pack, load_pack
 from brierlab.prepare import find_replies
 from brierlab.research.briefs import recipe_key
 from brierlab.research.cache import Cache, cache_path
-from brierlab.research.matching import match_rows
+from brierlab.research.cached import match_rows
 from brierlab.research.prompts import prompt_texts
 from brierlab.search.inputs import fingerprints
 from brierlab.workflows.run import Run, RunLike, load_run

@@ -6,7 +6,7 @@ from typing import Any
 
 import optuna
 
-from brierlab.core.progress import progress_bar
+from brierlab.core.display import progress_bar
 from brierlab.gates.verdict import judge
 from brierlab.genomes import GenomeLike, save_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
@@ -16,7 +16,8 @@ from brierlab.search.checkpoints import FileCheckpoint, StorageCheckpoint, open_
 from brierlab.search.figures import figures
 from brierlab.search.inputs import Inputs, begin, conclude, opt_until, require_splits
 from brierlab.search.racing import WON
-from brierlab.search.tune import Search, SearchSettings
+from brierlab.search.study import SearchSettings
+from brierlab.search.tune import Search
 from brierlab.search.workers import Mapper, workers
 from brierlab.workflows.run import Run, earlier_race, library_versions, save_run
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace

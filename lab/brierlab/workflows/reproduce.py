@@ -1,6 +1,5 @@
 """Reproduce: run a saved run again from its inputs alone, offline, and compare."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from brierlab.core.display import Result
@@ -20,7 +19,6 @@ from brierlab_strategy.errors import InputError
 TOLERANCE = 1e-9
 
 
-@dataclass(frozen=True, repr=False)
 class Reproduction(Result):
     run: str
     changed: tuple[str, ...]

@@ -3,7 +3,8 @@
 import json
 import math
 import os
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,8 +18,9 @@ from brierlab.gates.looks import Look
 from brierlab.gates.verdict import Verdict
 from brierlab.genomes import NamedGenome
 from brierlab.replay.scorecard import Scorecard
+from brierlab.research.budget import OVERRUN
 from brierlab.search.inputs import Inputs
-from brierlab.workflows.run_spending import spending_sentences
+from brierlab.search.racing import WON
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
@@ -28,7 +30,6 @@ FORMAT = 1
 LISTED_CHANGES = 10
 
 
-@dataclass(frozen=True, repr=False)
 class Run(Result):
     workspace: Workspace
     manifest: dict[str, Any]
@@ -215,3 +216,32 @@ def load_run(run: RunLike, *, workspace: WorkspaceLike = None) -> Run:
 def _scorecard(stored: dict[str, Any]) -> Scorecard:
     values: dict[str, Any] = {k: math.nan if v is None else v for k, v in stored.items()}
     return Scorecard(**values)
+
+
+def spending_sentences(manifest: Mapping[str, Any]) -> Iterator[str]:
+    if "max_usd" not in manifest:
+        return
+    yield f"The run spent {usd(manifest['spent_usd'])} of its {usd(manifest['max_usd'])} budget."
+    if manifest["spent_usd"] > manifest["max_usd"]:
+        yield OVERRUN
+    others = defaultdict(list)
+    for entrant in manifest["race"]:
+        if entrant["fate"] == WON:
+            seen = counted(entrant["snapshots"], "opt snapshot")
+            yield (
+                f"{entrant['name']} won its race: on {seen} it added about "
+                f"{usd(entrant['gain_usd'])} a snapshot to the price, and cost "
+                f"{usd(entrant['cost_usd'])}."
+            )
+        else:
+            needs = f" (needs {usd(entrant['needs_usd'])})" if entrant["needs_usd"] else ""
+            others[entrant["fate"]].append(entrant["name"] + needs)
+    for fate, names in others.items():
+        yield f"{fate[0].upper()}{fate[1:]}: {', '.join(names)}."
+    for finding in manifest["findings"]:
+        gain, reason = finding["gain_usd"], finding["reason"]
+        measured = "" if gain is None else f" ({usd(gain, True)} a snapshot on opt)"
+        hypothesis = " ".join(finding["hypothesis"].split())
+        yield f'Assessor: "{hypothesis}" is {finding["status"]}{measured}' + (
+            f": {reason}." if reason else "."
+        )

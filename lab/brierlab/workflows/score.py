@@ -1,6 +1,5 @@
 """How the paper record is going: accuracy, calibration, money and drift."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -24,7 +23,6 @@ _SUMMARY = [
 ]  # fmt: skip
 
 
-@dataclass(frozen=True, repr=False)
 class LiveScore(Result):
     """``views`` holds a table for each of VIEWS."""
 

@@ -1,7 +1,6 @@
 """Check everything in a workspace that a run or an order will trust."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,6 @@ from brierlab_strategy.schema import did_you_mean
 Loader = Callable[[Workspace], object]
 
 
-@dataclass(frozen=True, repr=False)
 class Validation(Result):
     """``checked`` counts each kind of thing, and ``problems`` has the first fault in each one."""
 

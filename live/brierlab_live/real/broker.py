@@ -1,5 +1,10 @@
-"""What a broker owes. Methods named ``send_*`` move funds, and only ``spend.py`` may call them."""
+"""What a broker owes, and how its words are made safe to store.
 
+Methods named ``send_*`` move funds, and only ``spend.py`` may call them.
+"""
+
+import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -10,12 +15,16 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from brierlab.core.display import usd
+from brierlab.core.secrets import without_secrets
 from brierlab.journal.real import Intent, Order, Outcome
 from brierlab.workspace import Workspace
-from brierlab_live.real.secrets import scrub
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import Model
 
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|MNEMONIC", re.IGNORECASE)
+# A broker may quote a secret that we never held, such as an RPC address or a session token.
+_SECRET_SHAPE = re.compile(r"\w+://\S+|\bBearer\s+\S+|(?=[\w+/=-]*\d)[\w+/=-]{20,}")
+LONGEST_MESSAGE = 300
 MICRO = 1_000_000
 SMALLEST_ORDER_USD = 1.0
 # After this long, whatever was sent has filled, expired or been lost, and the broker shows which.
@@ -154,3 +163,19 @@ def decimal_text(amount: float) -> str:
 def max_cost_usd(order: Order) -> float:
     """The fee is stake × rate × (1 − price), so this holds at any price."""
     return micro_units(order.stake_usd * (1.0 + order.fee_rate)) / MICRO
+
+
+def scrub(text: str, *more_secrets: str) -> str:
+    """A broker's words, made fit to store and show."""
+    for secret in filter(None, more_secrets):
+        text = text.replace(secret, "[hidden]")
+    return " ".join(_SECRET_SHAPE.sub("[hidden]", without_secrets(text)).split())[:LONGEST_MESSAGE]
+
+
+def pearl_environment() -> dict[str, str]:
+    """This process's environment without any secret that is not Pearl's own."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("PEARL_") or not _SECRET_NAME.search(name)
+    }

@@ -1,4 +1,4 @@
-"""``config/real.toml``, and the ceilings that no config can raise."""
+"""``config/real.toml``: the brokers, and the ceilings that no config can raise."""
 
 from typing import Annotated, Any
 
@@ -7,9 +7,16 @@ from pydantic import Field
 from brierlab.core.files import read_toml
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
-from brierlab_live.real.registry import BROKERS
+from brierlab_live.real.manifold import ManifoldBroker
+from brierlab_live.real.pearl import PearlBroker
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import parse, with_tables
+
+# By the venue that each trades on.
+BROKERS: dict[str, type[Broker]] = {
+    "polymarket": PearlBroker,
+    "manifold": ManifoldBroker,
+}
 
 
 class MechSettings(ExactSettings):

@@ -1,7 +1,6 @@
 """Whether real money is ready, and if not, why. It contacts only brokers that are switched on."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -13,10 +12,9 @@ from brierlab.record.real_book import real_record
 from brierlab.workflows.validate import config_problems
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.real.broker import Stop, problem
-from brierlab_live.real.config import open_broker, real_config, real_config_model
+from brierlab_live.real.config import BROKERS, open_broker, real_config, real_config_model
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
-from brierlab_live.real.registry import BROKERS
 
 State = Literal["ok", "off", "fail"]
 CheckResult = tuple[State, str]
@@ -28,7 +26,6 @@ class Check(NamedTuple):
     detail: str
 
 
-@dataclass(frozen=True, repr=False)
 class Diagnosis(Result):
     """Something that is merely off is no failure, but real money is not ready without it."""
 

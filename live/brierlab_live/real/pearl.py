@@ -28,10 +28,11 @@ from brierlab_live.real.broker import (
     decimal_text,
     max_cost_usd,
     micro_units,
+    pearl_environment,
     read,
+    scrub,
     whole_cents,
 )
-from brierlab_live.real.secrets import pearl_environment, scrub
 
 SCRIPTS = ".claude/skills/connect-polymarket/scripts"
 SCRIPT_SECONDS = 300.0

@@ -1,7 +1,6 @@
 """Finding out what became of whatever was sent. It only reads from brokers."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 from brierlab.core.clock import Clock, wall_clock
@@ -17,7 +16,6 @@ from brierlab_live.real.mode import RealMode
 from brierlab_strategy.errors import InputError
 
 
-@dataclass(frozen=True, repr=False)
 class Reconciled(Result):
     lines: tuple[str, ...]
     unknown: tuple[str, ...]

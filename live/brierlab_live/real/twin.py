@@ -21,9 +21,9 @@ from brierlab.record.lineup import lineup
 from brierlab.record.real_book import Spend, money
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import Stop, WalletBroker, problem, whole_cents
+from brierlab_live.real.config import BROKERS
 from brierlab_live.real.mode import RealMode
 from brierlab_live.real.reconcile import ask_brokers, describe
-from brierlab_live.real.registry import BROKERS
 from brierlab_strategy.rule import fee_per_share
 
 OLDEST_PAPER_BET = timedelta(minutes=10)
