@@ -1,5 +1,6 @@
 """Genome files, and the other ways to name a genome."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,9 +11,9 @@ from brierlab.core.display import Result, data_frame
 from brierlab.core.files import read_toml, write_text
 from brierlab.packs.taxonomy import plain_label
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, check_format, did_you_mean
 from brierlab_strategy.genome import MARKET, Genes, Genome, Stat, raw
-from brierlab_strategy.schema import check_format, did_you_mean, parse
+from brierlab_strategy.schema import parse
 
 FORMAT = 1
 
@@ -131,14 +132,7 @@ def save_genome(
         if name != loaded.id:
             raise InputError(f"{path} already holds a different genome. Choose another name.")
         # The user edited this file in place; their edit stays.
-        return save_genome(loaded, _free_name(workspace, loaded), workspace=workspace)
+        copies = (path.with_stem(f"{name}-{copy}") for copy in itertools.count(2))
+        path = next(own for own in copies if not own.exists() or load_genome(own).id == loaded.id)
+        return save_genome(loaded, path.stem, workspace=workspace)
     return NamedGenome(name, loaded, path)
-
-
-def _free_name(workspace: Workspace, genome: Genome) -> str:
-    copy = 2
-    while (path := workspace.genomes / f"{genome.id}-{copy}.toml").exists():
-        if load_genome(path).id == genome.id:
-            break
-        copy += 1
-    return path.stem

@@ -100,8 +100,7 @@ def prepare_genome(workspace: Workspace, pack: Pack, genome: Genome, costs: bool
         )
         return genes.model_copy(update={"ladder": ladder})
 
-    categories = {name: costed(genes) for name, genes in genome.categories.items()}
-    return genome.model_copy(update={"default": costed(genome.default), "categories": categories})
+    return genome.mapped(costed)
 
 
 def require_snapshots(pack: Pack, split: str, keep: Array) -> None:

@@ -17,8 +17,8 @@ from brierlab.journal.talk import OPERATOR, Turn, remember, turns
 from brierlab.record.sharing import serve_settings
 from brierlab.report.public import Public
 from brierlab.report.recall import Recall, recall, words
-from brierlab.research.backends.calls import Unanswered
 from brierlab.research.briefs import section
+from brierlab.research.calls import Unanswered
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.context import budgeted
 from brierlab_live.settings import live_settings
@@ -145,7 +145,7 @@ def _write(
     if is_halted(workspace):
         return "", 0.0, "the workspace is halted"
     system = read_text(workspace.file("strategy/prompts/ask.md"))
-    with budgeted(workspace, settings.daily_model_usd, most_usd, clock) as researcher:
+    with budgeted(workspace, most_usd, clock) as researcher:
         try:
             reply = researcher.complete(
                 system, asked.brief(), recipe=settings.ask.recipe, max_tokens=ANSWER_TOKENS

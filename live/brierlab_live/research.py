@@ -2,16 +2,14 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from brierlab.journal.paper import RecordedRollout, market_key
 from brierlab.journal.promotion import recipe_version, stored_recipe
 from brierlab.research.ask import Researcher
-from brierlab.research.backends.calls import OverBudget
+from brierlab.research.calls import OverBudget
 from brierlab.research.rollouts import Rollout
 from brierlab_live.context import TickContext, budgeted
 from brierlab_live.scan import Candidate
@@ -55,9 +53,7 @@ class TickAnswers:
         return tuple(
             RecordedRollout(
                 forecaster=name,
-                probability=rollout.answer.probability,
-                cost_usd=rollout.answer.cost_usd,
-                closer_look=rollout.answer.closer_look,
+                **asdict(rollout.answer),
                 recorded_at=at,
                 model=rollout.recipe.model,
                 input_tokens=rollout.input_tokens,
@@ -81,10 +77,15 @@ def research(
     context: TickContext, runners: list[RunningGenome], candidates: list[Candidate]
 ) -> TickAnswers:
     """The champion's screen is paid for first, then exploration, then each genome's climb."""
-    answered = TickAnswers()
-    if not candidates or not (context.settings.explore_with or any(r.versions for r in runners)):
+    answered, settings = TickAnswers(), context.settings
+    most_usd = settings.daily_model_usd * settings.tick_budget_share
+    if not candidates or not (settings.explore_with or any(r.versions for r in runners)):
         return answered
-    with _budgeted(context, answered) as researcher:
+
+    def stream(event: dict[str, Any]) -> None:
+        context.journal.append("research", event, context.clock())
+
+    with budgeted(context.workspace, most_usd, context.clock, stream) as researcher:
         job = _Job(context, researcher, answered)
         job.step(runners[0], candidates)
         job.explore(runners, candidates)
@@ -94,6 +95,7 @@ def research(
         for message, problem in researcher.problems.items():
             if not isinstance(problem, OverBudget):
                 context.outage("models", "research", message)
+        answered.spent_usd = researcher.spent_usd
     context.funnel["explored"] = len(answered.explored)
     for asked in answered.asked.values():
         for (name, _), (rollout, _) in asked.items():
@@ -156,18 +158,6 @@ class _Job:
         now = self.context.clock()
         for candidate, rollout in zip(wanted, rollouts, strict=True):
             self.answered.asked[candidate.key][name, version] = Asked(rollout, now)
-
-
-@contextmanager
-def _budgeted(context: TickContext, answered: TickAnswers) -> Iterator[Researcher]:
-    daily_usd, share = context.settings.daily_model_usd, context.settings.tick_budget_share
-
-    def stream(event: dict[str, Any]) -> None:
-        context.journal.append("research", event, context.clock())
-
-    with budgeted(context.workspace, daily_usd, daily_usd * share, context.clock, stream) as asker:
-        yield asker
-        answered.spent_usd = asker.spent_usd
 
 
 def _lottery(candidate: Candidate) -> float:

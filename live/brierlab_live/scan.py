@@ -138,11 +138,8 @@ def _due(context: TickContext, key: str, price: float | None, now: datetime) -> 
         return None
     if price is not None and abs(price - known.price) >= context.settings.move - 1e-9:
         return "moved"
-    return (
-        "scan"
-        if now - known.forecast_at >= timedelta(hours=context.settings.repeat_hours)
-        else None
-    )
+    due_at = known.forecast_at + timedelta(hours=context.settings.repeat_hours)
+    return "scan" if now >= due_at else None
 
 
 def with_context(context: TickContext, candidates: list[Candidate]) -> list[Candidate]:

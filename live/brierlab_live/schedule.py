@@ -8,10 +8,9 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 
-from filelock import FileLock, Timeout
-
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Message, Result, counted
+from brierlab.core.files import sole_lock
 from brierlab.core.secrets import without_secrets
 from brierlab.gates.halt import is_halted
 from brierlab.record.book import open_book, paper_state
@@ -36,7 +35,8 @@ def run(
     ``wait(seconds)`` stands in for sleeping, and returns True to stop.
     """
     workspace, ticks, failures = open_workspace(workspace), 0, 0
-    with _only_runner(workspace), _stop_on_signal() as stop:
+    taken = f"Another `live run` is using {workspace.root}. Stop it first."
+    with sole_lock(workspace.journal_dir / "run.lock", taken), _stop_on_signal() as stop:
         # A mistake is an error now. Made later, it is an outage until it is put right.
         with open_book(workspace) as book:
             settings = TickContext(workspace, book, clock).settings
@@ -115,16 +115,6 @@ def _seconds_to_wake(settings: LiveSettings, now: datetime) -> float:
         60 * minutes for minutes in (settings.tick_minutes, settings.watch_minutes) if minutes
     ]
     return min(period - now.timestamp() % period for period in periods) + 1.0
-
-
-@contextmanager
-def _only_runner(workspace: Workspace) -> Iterator[None]:
-    try:
-        held = FileLock(workspace.journal_dir / "run.lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another `live run` is using {workspace.root}. Stop it first.") from None
-    with held:
-        yield
 
 
 @contextmanager

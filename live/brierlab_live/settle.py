@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from brierlab.core.checkpoint import decode
 from brierlab.journal.paper import Correction, PaperBet, Resolved, Settle, line, split_key
@@ -39,28 +40,17 @@ def _changes(
 ) -> Iterator[Correction | Resolved | Settle]:
     market, (venue, market_id) = context.book.market(key), split_key(key)
     assert market is not None
-    known = market.resolution
+    known, where = market.resolution, {"venue": venue, "market_id": market_id}
     if (news.status, news.payout) == (known.status, known.payout):
         return
     undone = context.book.settles_on(key)
     if known.status != "pending":
-        yield Correction(
-            venue=venue,
-            market_id=market_id,
-            was_status=known.status,
-            was_payout=known.payout,
-            bets=tuple(old.id for old in undone),
-        )
+        was = {"was_status": known.status, "was_payout": known.payout}
+        yield decode(Correction, {**where, **was, "bets": [old.id for old in undone]})
     if news.status == "pending":
         return
-    yield Resolved(
-        venue=venue,
-        market_id=market_id,
-        status=news.status,
-        payout=news.payout,
-        resolved_at=news.resolved_at,
-    )
+    yield decode(Resolved, {**where, **asdict(news)})
     bets = [decode(PaperBet, vars(old)) for old in undone]
     for account in context.book.state.accounts.values():
-        bets += [b for b in account.open.values() if (b.venue, b.market_id) == (venue, market_id)]
+        bets += [b for b in account.open.values() if b.key == key]
     yield from (settlement(bet, news, context.clock()) for bet in bets)

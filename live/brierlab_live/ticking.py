@@ -77,9 +77,7 @@ def tick(
 def _tick(context: TickContext, mode: Mode, money: RealMode | None) -> TickResult:
     began, started_at, runners = time.monotonic(), context.clock(), _runners(context.workspace)
     scheduled = mode != "early"
-    missed = (
-        context.book.state.missed_by(started_at, context.settings.tick_minutes) if scheduled else 0
-    )
+    missed = scheduled * context.book.state.missed_by(started_at, context.settings.tick_minutes)
     settled = settle(context) if scheduled else 0
     real = twin.settle_twins(money) if money and scheduled else []
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -150,22 +150,15 @@ def _paper_forecast(
 def _paper_bet(
     account: Account, forecast: PaperForecast, case: AnsweredSnapshot, bet: Bet, limits: Limits
 ) -> PaperBet:
-    assert bet.side is not None and bet.ask is not None
     snapshot = case.snapshot
     return PaperBet(
         **{field.name: getattr(forecast, field.name) for field in fields(View)},
+        **asdict(bet),
         id=f"{forecast.genome}:{forecast.key}:{forecast.decided_at.isoformat()}",
-        side=bet.side,
         label=snapshot.labels[bet.side == "no"],
-        ask=bet.ask,
-        edge=bet.edge,
-        stake_usd=bet.stake_usd,
-        shares=bet.shares,
-        fee_usd=bet.fee_usd,
         fee_rate=snapshot.fee_rate,
         overhead_usd=account.overhead_usd(snapshot.venue, snapshot.category),
         max_event_usd=limits.max_event_usd,
-        bound=bet.bound,
         deadline=snapshot.deadline,
         volume_usd=case.volume_usd,
     )

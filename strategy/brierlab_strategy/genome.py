@@ -1,16 +1,16 @@
 """Genomes: a default set of genes, and one for each category that differs."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.features import FEATURES
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.rule import Blend, Step
-from brierlab_strategy.schema import Model, did_you_mean, digest, parse
+from brierlab_strategy.schema import Model, digest, parse
 
 SIZING_GENES = ("min_edge", "kelly")
 
@@ -98,9 +98,17 @@ class Genome(Model):
         return digest(self.model_dump(exclude={"parent", "note"}, exclude_defaults=True))[:12]
 
     @property
+    def tables(self) -> tuple[Genes, ...]:
+        return self.default, *self.categories.values()
+
+    @property
     def forecasters(self) -> tuple[str, ...]:
-        every = (self.default, *self.categories.values())
-        return tuple(sorted({rung.forecaster for genes in every for rung in genes.ladder}))
+        return tuple(sorted({rung.forecaster for genes in self.tables for rung in genes.ladder}))
+
+    def mapped(self, change: Callable[[Genes], Genes]) -> Self:
+        """This genome with every table changed."""
+        categories = {name: change(genes) for name, genes in self.categories.items()}
+        return self.model_copy(update={"default": change(self.default), "categories": categories})
 
     def genes(self, category: str) -> Genes:
         return self.categories.get(category, self.default)

@@ -1,15 +1,13 @@
 """Strict parsing and content hashes, shared by genomes, config and stored records."""
 
-import difflib
 import hashlib
 import json
-from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
@@ -52,23 +50,6 @@ def _keys(model: type[BaseModel]) -> set[str]:
     schema = model.model_json_schema()
     tables = [schema, *schema.get("$defs", {}).values()]
     return {key for table in tables for key in table.get("properties", {})}
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing when no known word is close."""
-    close = difflib.get_close_matches(word, sorted(known), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
-
-
-def check_format(found: object, supported: int, place: str) -> None:
-    """Refuse a stored file whose format version this release does not know."""
-    if not isinstance(found, int) or found < 1:
-        raise InputError(f"{place}: format must be a version number (got {found!r}).")
-    if found > supported:
-        raise InputError(
-            f"{place}: written in format {found}, but this release reads up to format "
-            f"{supported}. Upgrade brierlab to open it."
-        )
 
 
 def digest(value: Any) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from brierlab.research.ask import Researcher
-from brierlab.research.backends.calls import Halted
+from brierlab.research.calls import Halted
 from brierlab_live.real.comments import may_answer, post_comment
 from brierlab_live.real.halt import halt
 from brierlab_live.real.mech import second_opinion

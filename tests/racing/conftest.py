@@ -13,8 +13,8 @@ from scipy.special import expit, logit
 import brierlab
 from brierlab import simulate
 from brierlab.core.files import write_text
-from brierlab.research.backends.calls import Unanswered
 from brierlab.research.backends.sdk import AnthropicBackend, parameters, read_message
+from brierlab.research.calls import Unanswered
 from brierlab.workspace import Workspace
 from support.models import ModelServer, asks_for, section
 from support.research import configure

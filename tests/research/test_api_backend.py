@@ -5,8 +5,8 @@ import pytest
 
 import brierlab
 from brierlab.research.ask import Researcher
-from brierlab.research.backends.calls import OverBudget
 from brierlab.research.cached import CachedAnswers
+from brierlab.research.calls import OverBudget
 from brierlab_strategy.genome import raw
 from brierlab_strategy.rule import FAILED, NOT_YET
 from support.models import KEY, ModelServer, Response, error, says, section

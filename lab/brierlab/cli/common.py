@@ -20,16 +20,6 @@ WorkspaceOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 PackOption = Annotated[str, typer.Option("--pack", help="A pack's name.")]
 SplitOption = Annotated[str, typer.Option("--split", help="opt, held-out, transfer or all.")]
-SeedOption = Annotated[int, typer.Option("--seed", help="The random seed.")]
-SchedulerOption = Annotated[
-    str | None, typer.Option("--scheduler", help="A Dask scheduler's address.")
-]
-TrialsOption = Annotated[int, typer.Option(help="The most trials for one category.")]
-ToleranceOption = Annotated[float, typer.Option(help="Held-out's veto, in standard errors.")]
-ForecastersOption = Annotated[
-    list[str] | None,
-    typer.Option("--forecaster", help="Search only these forecasters; repeatable."),
-]
 GenomeArgument = Annotated[
     str, typer.Argument(help="A file, a name under genomes/, market or raw:FORECASTER.")
 ]

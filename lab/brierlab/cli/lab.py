@@ -1,4 +1,4 @@
-"""Commands that replay, search and research a pack."""
+"""Commands that replay and research a pack, and check or export a run."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,14 +7,9 @@ import typer
 
 import brierlab
 from brierlab.cli.common import (
-    ForecastersOption,
     GenomeArgument,
     PackOption,
-    SchedulerOption,
-    SeedOption,
     SplitOption,
-    ToleranceOption,
-    TrialsOption,
     WorkspaceOption,
     command,
     twin,
@@ -79,28 +74,6 @@ def compare(
     split: SplitOption = "held-out",
 ) -> None:
     """Compare genomes on identical snapshots."""
-
-
-@twin(app)
-def optimize(
-    pack: PackOption,
-    start: Annotated[
-        str | None, typer.Option(help="By default the promoted genome, else market.")
-    ] = None,
-    seed: SeedOption = 0,
-    trials: TrialsOption = 60,
-    tolerance: ToleranceOption = 2.0,
-    forecasters: ForecastersOption = None,
-    max_usd: Annotated[
-        float | None, typer.Option(help="Race uncached recipes, spending at most this.")
-    ] = None,
-    assess: Annotated[
-        bool, typer.Option("--assess", help="Ask a model for proposals; needs --max-usd.")
-    ] = False,
-    storage: Annotated[str | None, typer.Option(help="An Optuna storage URL.")] = None,
-    scheduler: SchedulerOption = None,
-) -> None:
-    """Find each category's best genes, and say whether they beat the market."""
 
 
 @twin(app)

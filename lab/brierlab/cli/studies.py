@@ -1,23 +1,23 @@
-"""Commands that question a genome, a forecaster or the search itself."""
+"""Commands that run the search, or question a genome, a forecaster or the search itself."""
 
 from typing import Annotated
 
 import typer
 
-from brierlab.cli.common import (
-    ForecastersOption,
-    GenomeArgument,
-    PackOption,
-    SchedulerOption,
-    SeedOption,
-    SplitOption,
-    ToleranceOption,
-    TrialsOption,
-    twin,
-)
+from brierlab.cli.common import GenomeArgument, PackOption, SplitOption, twin
 
 app = typer.Typer(no_args_is_help=True)
 
+SeedOption = Annotated[int, typer.Option("--seed", help="The random seed.")]
+SchedulerOption = Annotated[
+    str | None, typer.Option("--scheduler", help="A Dask scheduler's address.")
+]
+TrialsOption = Annotated[int, typer.Option(help="The most trials for one category.")]
+ToleranceOption = Annotated[float, typer.Option(help="Held-out's veto, in standard errors.")]
+ForecastersOption = Annotated[
+    list[str] | None,
+    typer.Option("--forecaster", help="Search only these forecasters; repeatable."),
+]
 StartOption = Annotated[str, typer.Option(help="A genome that was not tuned on this pack.")]
 UnsealOption = Annotated[
     bool, typer.Option("--unseal", help="Show transfer in detail, giving up beats_market on it.")
@@ -26,6 +26,28 @@ GenomesArgument = Annotated[
     list[str] | None,
     typer.Argument(help="By default market, all under genomes/ and every forecaster."),
 ]
+
+
+@twin(app)
+def optimize(
+    pack: PackOption,
+    start: Annotated[
+        str | None, typer.Option(help="By default the promoted genome, else market.")
+    ] = None,
+    seed: SeedOption = 0,
+    trials: TrialsOption = 60,
+    tolerance: ToleranceOption = 2.0,
+    forecasters: ForecastersOption = None,
+    max_usd: Annotated[
+        float | None, typer.Option(help="Race uncached recipes, spending at most this.")
+    ] = None,
+    assess: Annotated[
+        bool, typer.Option("--assess", help="Ask a model for proposals; needs --max-usd.")
+    ] = False,
+    storage: Annotated[str | None, typer.Option(help="An Optuna storage URL.")] = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Find each category's best genes, and say whether they beat the market."""
 
 
 @twin(app)

@@ -21,6 +21,8 @@ SHOWN_ROWS = 60
 class Result(ABC):
     """Every subclass is a frozen dataclass that keeps this repr."""
 
+    # The attribute that `to_pandas` returns, if it is one.
+    rows_in: ClassVar[str] = ""
     # The columns of `to_pandas` to show under the sentences, unless `table` says otherwise.
     shown: ClassVar[Sequence[str]] = ()
 
@@ -37,7 +39,9 @@ class Result(ABC):
 
     def table(self) -> "pd.DataFrame | None":
         """A small table to show under the sentences."""
-        return self.to_pandas()[list(self.shown)] if self.shown else None
+        if self.shown:
+            return self.to_pandas()[list(self.shown)]
+        return self.to_pandas() if self.rows_in else None
 
     @property
     def failed(self) -> bool:
@@ -47,7 +51,7 @@ class Result(ABC):
     def to_pandas(self) -> "pd.DataFrame":
         import pandas as pd
 
-        table = self.table()
+        table = getattr(self, self.rows_in) if self.rows_in else self.table()
         return pd.json_normalize(self.to_dict()) if table is None else table
 
     def plot(self, kind: str | None = None) -> "Figure":

@@ -8,7 +8,7 @@ import shutil
 import tomllib
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -120,3 +120,13 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sole_lock(path: Path, if_taken: str) -> AbstractContextManager[object]:
+    """A lock that is never waited for."""
+    from filelock import FileLock, Timeout
+
+    try:
+        return FileLock(path).acquire(timeout=0)
+    except Timeout:
+        raise InputError(if_taken) from None

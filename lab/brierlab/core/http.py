@@ -4,7 +4,8 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, urlsplit
 
@@ -33,30 +34,24 @@ class Refused(Outage):
     """The service understood and said no (4xx), so asking again will not help."""
 
 
+@dataclass(eq=False, repr=False)
 class Http:
     """One service at one base URL. Safe to share between threads.
 
     Errors name the path but never the query, and ``secrets`` are blanked from quoted replies.
     """
 
-    def __init__(
-        self,
-        name: str,
-        base_url: str,
-        *,
-        per_second: float = 10.0,
-        attempts: int = 3,
-        timeout_seconds: float = 20.0,
-        backoff_seconds: float = 1.0,
-        secrets: Iterable[str] = (),
-    ) -> None:
-        self.name = name
-        self._base_url = base_url.rstrip("/")
-        self._throttle = _Throttle(per_second)
-        self._attempts = attempts
-        self._timeout_seconds = timeout_seconds
-        self._backoff_seconds = backoff_seconds
-        self._secrets = [f for s in secrets if s for f in (s, quote(s, ""), quote_plus(s))]
+    name: str
+    base_url: str
+    per_second: float = 10.0
+    attempts: int = 3
+    timeout_seconds: float = 20.0
+    backoff_seconds: float = 1.0
+    secrets: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        self._throttle = _Throttle(self.per_second)
+        self._secrets = [f for s in self.secrets if s for f in (s, quote(s, ""), quote_plus(s))]
 
     def get(self, path: str, params: Mapping[str, Any] | None = None) -> Any:
         """The JSON at a path. Parameters that are None are left out; a list repeats its key."""
@@ -77,7 +72,7 @@ class Http:
 
         retry = method == "GET" if retry is None else retry
         retrying = Retrying(
-            stop=stop_after_attempt(self._attempts if retry else 1),
+            stop=stop_after_attempt(self.attempts if retry else 1),
             retry=retry_if_exception(lambda error: type(error) is Outage),
             wait=self._wait,
             reraise=True,
@@ -107,11 +102,11 @@ class Http:
         try:
             reply = _client().request(
                 method,
-                self._base_url + path,
+                self.base_url.rstrip("/") + path,
                 params=query,
                 json=body,
                 headers=headers,
-                timeout=self._timeout_seconds,
+                timeout=self.timeout_seconds,
             )
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             # Not chained, and only its kind is told: the original holds the whole URL.
@@ -126,11 +121,11 @@ class Http:
     def _wait(self, state: "RetryCallState") -> float:
         error = state.outcome and state.outcome.exception()
         asked = error.retry_after if isinstance(error, Outage) else 0.0
-        backoff = self._backoff_seconds * 2.0 ** (state.attempt_number - 1)
+        backoff = self.backoff_seconds * 2.0 ** (state.attempt_number - 1)
         return min(max(asked, backoff), LONGEST_WAIT_SECONDS)
 
     def _place(self, path: str) -> str:
-        host = urlsplit(self._base_url).netloc.rpartition("@")[2]
+        host = urlsplit(self.base_url).netloc.rpartition("@")[2]
         return self._excerpt(f"{self.name} ({host}{path.partition('?')[0]})")
 
     def _excerpt(self, text: str) -> str:

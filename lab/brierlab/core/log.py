@@ -19,8 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pydantic_core import from_json, to_json
 
 from brierlab.core.files import write_text, writing
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import check_format
+from brierlab_strategy.errors import InputError, check_format
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -88,8 +88,7 @@ def note_tuning(workspace: Workspace, pack: Pack, genome: Genome) -> None:
 
 def _fitted_genes(genome: Genome) -> set[str]:
     """A mark for each category's blend that survives resizing it or moving it to another genome."""
-    every = (genome.default, *genome.categories.values())
-    fitted = (genes for genes in every if genes.trades and genes.blend == "logit")
+    fitted = (genes for genes in genome.tables if genes.trades and genes.blend == "logit")
     marks = set()
     for genes in fitted:
         # A feature added since must not change the marks that are already in journals.

@@ -13,7 +13,7 @@ from brierlab.packs.replies import SEALED
 from brierlab.prepare import on_pack
 from brierlab.replay.engine import Ledger
 from brierlab.replay.gambles import gamble, independent_events, regrouped
-from brierlab.replay.scorecard import Scorecard, scorecard, unpriced_sentences
+from brierlab.replay.scorecard import Scorecard, scorecard
 from brierlab.stats.luck import luck_p_value, one_share_each
 from brierlab.stats.power import events_needed
 from brierlab.workspace import WorkspaceLike, open_workspace
@@ -52,7 +52,7 @@ class Verdict(Result):
                 f"About {counted(self.more_events, 'more event')} would settle whether there is "
                 f"an edge of {edge}."
             )
-        return [*lines, *unpriced_sentences(self.champion), self._against_start()]
+        return [*lines, *self.champion.unpriced_sentences(), self._against_start()]
 
     def _against_market(self) -> list[str]:
         score = self.champion

@@ -15,20 +15,14 @@ from brierlab.importers.columns import Reading, read_sheet
 from brierlab.importers.paths import add_paths, is_price_path
 from brierlab.importers.readers import check_rows, plain_name
 from brierlab.importers.sheet import FILE, Sheet, join_sheets
-from brierlab.importers.table import (
-    UNNAMED_FORECASTER,
-    check_table,
-    name_forecaster,
-    read_forecasts,
-    read_snapshots,
-)
+from brierlab.importers.table import check_table, name_forecaster, read_forecasts, read_snapshots
 from brierlab.packs.build import Origin, build_pack
 from brierlab.packs.pack import Pack
 from brierlab.packs.taxonomy import load_taxonomy
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import did_you_mean
+from brierlab_strategy.errors import InputError, did_you_mean
 
+UNNAMED_FORECASTER = "imported"
 FORMATS = ("table", "phil", "forecastbench")
 
 OneSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]

@@ -15,8 +15,7 @@ from brierlab.importers.readers import Source, check_rows, open_source, plain_na
 from brierlab.importers.sheet import FILE, ROW, Sheet, constant, per_distinct
 from brierlab.importers.times import quick_times, read_times
 from brierlab.packs.taxonomy import plain_label
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import did_you_mean
+from brierlab_strategy.errors import InputError, did_you_mean
 
 KEY_KINDS = {"venue": "text", "market_id": "id", "decided_at": "time"}
 SNAPSHOT_KINDS = {

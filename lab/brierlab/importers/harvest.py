@@ -12,9 +12,9 @@ from numbers import Real
 from pathlib import Path
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from brierlab.core.display import progress_bar
+from brierlab.core.files import sole_lock
 from brierlab.core.http import Outage, Refused
 from brierlab.core.version import __version__
 from brierlab.importers.assumptions import DEFAULT_SPREAD, complete_snapshots
@@ -106,13 +106,7 @@ def harvest_pack(
 def _working_folder(home: Workspace, name: str) -> Iterator[Path]:
     folder = home.packs / f".harvest-{name}"
     folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = FileLock(folder / "lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(
-            f"Pack {name} is being harvested by another process. Wait for it."
-        ) from None
-    with held:
+    with sole_lock(folder / "lock", f"Another process is harvesting {name}. Wait for it."):
         try:
             yield folder
         except sqlite3.DatabaseError as error:

@@ -18,8 +18,6 @@ from brierlab.importers.columns import (
 from brierlab.importers.sheet import FILE, Sheet, constant
 from brierlab.packs.store import TABLES, conform
 
-UNNAMED_FORECASTER = "imported"
-
 _SAME_NUMBER = 1e-9
 
 

@@ -33,6 +33,11 @@ class Order(OfMarket):
     fee_rate: float
     volume_usd: float | None
 
+    @property
+    def max_cost_usd(self) -> float:
+        """The fee is stake × rate × (1 − price), so this holds at any price."""
+        return round(self.stake_usd * (1.0 + self.fee_rate) * 1e6) / 1e6
+
 
 @dataclass(frozen=True, kw_only=True)
 class Intent(OfMarket):

@@ -7,7 +7,8 @@ import pandas as pd
 
 from brierlab.core.display import Result
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.packs.provenance import PROVENANCES, cutoff_warnings
+from brierlab.packs.provenance import cutoff_warnings
+from brierlab.packs.replies import PROVENANCES
 from brierlab.stats.power import POWER, errors_needed, luck_deviation
 from brierlab.workspace import WorkspaceLike, open_workspace
 
@@ -96,7 +97,7 @@ def _by_forecaster(forecasts: pd.DataFrame) -> pd.DataFrame:
     marks = {
         "failed": forecasts["probability"].isna(),
         "unknown_costs": forecasts["cost_usd"].isna(),
-        **{name: forecasts["provenance"] == name for name in PROVENANCES},
+        **{str(name): forecasts["provenance"] == name for name in PROVENANCES},
     }
     groups = forecasts[["forecaster", "row", "cost_usd"]].assign(**marks).groupby("forecaster")
     table = groups.agg(

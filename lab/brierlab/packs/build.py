@@ -14,7 +14,8 @@ from brierlab.packs import store
 from brierlab.packs.context import dump_context
 from brierlab.packs.events import assign_events
 from brierlab.packs.pack import Pack, load_pack
-from brierlab.packs.provenance import PROVENANCES, declared_provenance
+from brierlab.packs.provenance import declared_provenance
+from brierlab.packs.replies import PROVENANCES
 from brierlab.packs.splits import SPLITS, make_splits
 from brierlab.packs.store import KEY, SNAPSHOT_COLUMNS, TABLES, conform
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace

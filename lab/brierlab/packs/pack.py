@@ -14,15 +14,13 @@ from brierlab.core.arrays import Array
 from brierlab.core.display import Result, counted
 from brierlab.packs import store
 from brierlab.packs.context import load_context
-from brierlab.packs.provenance import PROVENANCES
-from brierlab.packs.replies import Replies, no_replies
+from brierlab.packs.replies import PROVENANCES, Replies, no_replies
 from brierlab.packs.splits import MIN_EVENTS, SPLITS
 from brierlab.packs.store import read_manifest
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.records import Quote, Resolution, Snapshot
 from brierlab_strategy.rule import ANSWERED, FAILED, NEVER_ASKED
-from brierlab_strategy.schema import did_you_mean
 
 _FACTS = ("hash", "snapshots", "events", "forecasters", "split_method", "simulated")
 _QUOTE = ("price", "bid", "ask", "yes_depth_usd", "no_depth_usd")

@@ -1,6 +1,6 @@
 """How far an imported forecast can be trusted not to have seen its answer."""
 
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,12 +8,9 @@ import pandas as pd
 from brierlab.core.arrays import Array
 from brierlab.core.display import counted
 from brierlab.packs.cutoffs import load_cutoffs
-from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, UNVERIFIED
+from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, PROVENANCES, UNVERIFIED
 from brierlab.packs.store import TIME
 from brierlab.workspace import Workspace
-from brierlab_strategy.records import Provenance
-
-PROVENANCES: tuple[str, ...] = get_args(Provenance)  # indexed by the codes in replies.py
 
 
 def declared_provenance(

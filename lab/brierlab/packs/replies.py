@@ -1,10 +1,11 @@
 """One forecaster's answers to every snapshot of a pack, as an array that the kernel reads."""
 
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 
 from brierlab.core.arrays import Array
+from brierlab_strategy.records import Provenance
 from brierlab_strategy.rule import ANSWERED, FAILED
 
 # The fields of `rule.Reply`, then whether the cost is known and the answer's weakest provenance.
@@ -18,7 +19,8 @@ REPLY = np.dtype(
         ("provenance", "i1"),
     ]
 )
-PROSPECTIVE, SEALED, UNVERIFIED, CONTAMINATED = range(4)
+PROVENANCES: tuple[Provenance, ...] = get_args(Provenance)
+PROSPECTIVE, SEALED, UNVERIFIED, CONTAMINATED = range(len(PROVENANCES))
 
 Replies: TypeAlias = Array
 

@@ -17,8 +17,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from brierlab.core.files import staged
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import check_format, digest
+from brierlab_strategy.errors import InputError, check_format
+from brierlab_strategy.schema import digest
 
 FORMAT = 1
 MANIFEST = "manifest.json"

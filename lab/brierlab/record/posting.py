@@ -23,10 +23,8 @@ DISPUTE_WINDOW, BET_DISPUTE_WINDOW = timedelta(days=7), timedelta(days=30)
 PATIENCE = timedelta(days=90)
 # Prices are noted this many hours after a forecast; a tick that is a little early still counts.
 DRIFT_HOURS = (1, 6, 24)
-SLACK, MARK_WINDOW = (
-    timedelta(minutes=10),
-    timedelta(minutes=90),
-)  # The newest are kept: this many outages, and this many of others' notes on one market or on all.
+SLACK, MARK_WINDOW = timedelta(minutes=10), timedelta(minutes=90)
+# The newest are kept: this many outages, and this many of others' notes on one market or on all.
 KEPT_OUTAGES, KEPT_NOTES = 20, 3
 
 SCHEMA = f"""

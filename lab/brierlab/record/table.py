@@ -19,16 +19,8 @@ from brierlab.stats.accuracy import brier_delta, calibration_bin, squared_error
 from brierlab.stats.intervals import Estimate, Moments, moments, pooled_mean
 
 _LATER = [f"price_{hours}h" for hours in DRIFT_HOURS]
-_NUMBERS = [
-    "price",
-    "probability",
-    "research_usd",
-    "stake_usd",
-    "fee_usd",
-    "paid_usd",
-    "payout",
-    *_LATER,
-]
+_MONEY = ["research_usd", "stake_usd", "fee_usd", "paid_usd"]
+_NUMBERS = ["price", "probability", *_MONEY, "payout", *_LATER]
 _TIMES = ["decided_at", "resolved_at", "settled_at"]
 _SCORING = {
     **{name: name for name in ("line", "genome", "role", "status", *_NUMBERS, *_TIMES)},

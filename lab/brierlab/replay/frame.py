@@ -127,8 +127,7 @@ def uncontaminated(frame: Frame) -> Frame:
 
 def covered(frame: Frame, genome: Genome) -> Array:
     """Which snapshots to score: an unblended forecaster answers only for those it was asked."""
-    every = (genome.default, *genome.categories.values())
-    if not all(genes.blend == "last" and genes.ladder for genes in every):
+    if not all(genes.blend == "last" and genes.ladder for genes in genome.tables):
         return np.ones(len(frame), bool)
     columns = [frame.forecasters.index(name) for name in genome.forecasters]
     return np.asarray((frame.replies["state"][:, columns] != NEVER_ASKED).any(axis=1))

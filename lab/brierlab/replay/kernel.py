@@ -123,11 +123,8 @@ def trade(
         offer = rule.Offer(
             own.side, own.ask, own.edge, own.fee_per_usd, own.kelly_stake, own.depth_usd
         )
-        slot, shared, category = (
-            free_held[held_used],
-            event_slot[schedule[row].event],
-            schedule[row].category,
-        )
+        slot, shared = free_held[held_used], event_slot[schedule[row].event]
+        category = schedule[row].category
         stake, in_event = held[slot], exposed[shared]
         thresholds, fractions = min_edge[category], kelly[category]
         bettors = 0

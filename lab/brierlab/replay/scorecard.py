@@ -59,8 +59,34 @@ class Scorecard(Result):
             return None
         return max(self.net_usd, 0.0) / self.unpriced_rollouts
 
+    def findings(self) -> list[str]:
+        delta = interval_text(self.brier_delta_low, self.brier_delta_high)
+        net = interval_text(self.net_low_usd, self.net_high_usd, usd)
+        lines = [
+            f"Brier {self.brier:.4f} against the market's {self.market_brier:.4f}: "
+            f"{self.brier_delta:+.4f}{delta}; below zero beats the market.",
+            f"Net {usd(self.net_usd, True)}{net} from "
+            f"{counted(self.bets, 'bet')}, after {usd(self.fees_usd)} of fees and "
+            f"{usd(self.research_usd)} of research. Worst drawdown {usd(self.max_drawdown_usd)}; "
+            f"luck z-score {self.luck_z:+.1f}; {self.capped_share:.0%} of bets were capped.",
+        ]
+        return lines + self.unpriced_sentences()
+
+    def unpriced_sentences(self) -> list[str]:
+        if self.break_even_usd is None:
+            return []
+        return [
+            f"That is before research costs, which are unknown for "
+            f"{counted(self.unpriced_rollouts, 'rollout')}; "
+            + (
+                f"it breaks even at {usd(self.break_even_usd)} each."
+                if self.break_even_usd
+                else "its break-even cost is $0, as there is no profit to pay them from."
+            )
+        ]
+
     def sentences(self) -> list[str]:
-        return [f"{self.size_text}.", *score_sentences(self)]
+        return [f"{self.size_text}.", *self.findings()]
 
 
 def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
@@ -116,34 +142,6 @@ def by_category(ledger: Ledger) -> pd.DataFrame:
         for code in np.unique(frame.category)
     }
     return pd.DataFrame({"category": name, **asdict(card)} for name, card in cards.items())
-
-
-def score_sentences(score: Scorecard) -> list[str]:
-    delta = interval_text(score.brier_delta_low, score.brier_delta_high)
-    net = interval_text(score.net_low_usd, score.net_high_usd, usd)
-    lines = [
-        f"Brier {score.brier:.4f} against the market's {score.market_brier:.4f}: "
-        f"{score.brier_delta:+.4f}{delta}; below zero beats the market.",
-        f"Net {usd(score.net_usd, True)}{net} from "
-        f"{counted(score.bets, 'bet')}, after {usd(score.fees_usd)} of fees and "
-        f"{usd(score.research_usd)} of research. Worst drawdown {usd(score.max_drawdown_usd)}; "
-        f"luck z-score {score.luck_z:+.1f}; {score.capped_share:.0%} of bets were capped.",
-    ]
-    return lines + unpriced_sentences(score)
-
-
-def unpriced_sentences(score: Scorecard) -> list[str]:
-    if score.break_even_usd is None:
-        return []
-    return [
-        f"That is before research costs, which are unknown for "
-        f"{counted(score.unpriced_rollouts, 'rollout')}; "
-        + (
-            f"it breaks even at {usd(score.break_even_usd)} each."
-            if score.break_even_usd
-            else "its break-even cost is $0, as there is no profit to pay them from."
-        )
-    ]
 
 
 def unpriced_notes(rollouts: int) -> list[str]:

@@ -186,15 +186,8 @@ def cost_and_brier(names: Iterable[object], scores: pd.DataFrame, about: str) ->
             marker = "osD^v"[at % 5]
             axes.plot(x, y, marker, ms=7, clip_on=False, label=f" {short(name, 20)}")
         if "on_frontier" in scores:
-            edge = scores["on_frontier"]
-            axes.step(
-                cost[edge],
-                scores["brier"][edge],
-                where="post",
-                color=PALE,
-                zorder=0,
-                label="the frontier",
-            )
+            edge = cost[scores["on_frontier"]], scores["brier"][scores["on_frontier"]]
+            axes.step(*edge, where="post", color=PALE, zorder=0, label="the frontier")
         dearest = cost.max() or 1.0  # with no known cost, the axis would run below $0
         axes.set(xlabel="Research cost a snapshot", ylabel="Brier")
         axes.set_xlim(-0.05 * dearest, 1.05 * dearest)

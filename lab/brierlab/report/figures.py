@@ -3,8 +3,7 @@
 from brierlab.report import run_plots, study_plots  # noqa: F401
 from brierlab.report.plots import kinds
 from brierlab.report.style import Chart
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import did_you_mean
+from brierlab_strategy.errors import InputError, did_you_mean
 
 
 def plot(result: object, kind: str | None = None) -> Chart:

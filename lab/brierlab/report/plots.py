@@ -124,7 +124,7 @@ def _pack(pack: Pack) -> Kinds:
 def _genome(named: NamedGenome) -> Kinds:
     def genes() -> Chart:
         table = named.table().set_index("category")
-        betting = [own.trades for own in (named.genome.default, *named.genome.categories.values())]
+        betting = [own.trades for own in named.genome.tables]
         return charts.genes(table.assign(trades=betting), f"Genome {named.name}.")
 
     return {"genes": genes}

@@ -115,12 +115,8 @@ class Public:
             if self.is_free(key := market_key(entry.data["venue"], entry.data["market_id"])):
                 threads.setdefault(key, []).insert(0, {**entry.data, "at": entry.at})
         return [
-            {
-                "title": (own := self.book.market(key)) and own.question,
-                "market": key,
-                "turns": turns,
-            }
-            for key, turns in islice(threads.items(), SHOWN_DEBATES)
+            {"title": (own := self.book.market(key)) and own.question, "market": key, "turns": said}
+            for key, said in islice(threads.items(), SHOWN_DEBATES)
         ]
 
     @cached_property

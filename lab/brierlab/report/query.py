@@ -67,8 +67,7 @@ class Rows(Result):
     frame: pd.DataFrame
     sealed_markets: int
 
-    def table(self) -> pd.DataFrame:
-        return self.frame
+    rows_in = "frame"
 
     def to_dict(self) -> dict[str, Any]:
         rows = self.frame.astype(object).where(self.frame.notna(), None).to_dict("records")

@@ -10,20 +10,13 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from brierlab.core.display import counted, usd
-from brierlab.journal.paper import (
-    PaperBet,
-    PaperForecast,
-    RecordedSnapshot,
-    Settle,
-    split_key,
-)
-from brierlab.record.book import PaperBook, open_book
+from brierlab.journal.paper import split_key
+from brierlab.record.book import PaperBook, PaperDecision, open_book
 from brierlab.record.lineup import lineup
 from brierlab.record.real_book import real_record
 from brierlab.workspace import Workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.records import Snapshot
-from brierlab_strategy.schema import did_you_mean
 
 MARKETS, BETS, SOURCES, LISTED_POSITIONS, MEMO_CHARACTERS = 3, 3, 3, 15, 600
 _SKIPPED = {
@@ -86,9 +79,7 @@ class Recall:
         lines, outcome = [f"{market.question} ({key})".strip()], market.resolution
         for recorded, made in groupby(self.book.decisions_on(key, BETS), attrgetter("snapshot")):
             for own in made:
-                if private or own.forecast.role == "champion":
-                    lines += _forecast(own.forecast, recorded)
-                    lines += [_bet(own.bet, own.settle)] if own.bet else []
+                lines += _decision(own) if private or own.forecast.role == "champion" else []
             lines += _what_it_saw(recorded.snapshot) if private else []
         if outcome.resolved_at:
             paid = "void" if outcome.payout is None else f"with YES paying {usd(outcome.payout)}"
@@ -138,7 +129,8 @@ def words(text: str) -> set[str]:
     return set(re.findall(r"\w+", text.casefold()))
 
 
-def _forecast(own: PaperForecast, recorded: RecordedSnapshot) -> list[str]:
+def _decision(decision: PaperDecision) -> list[str]:
+    recorded, own, bet, settle = decision
     lines = [
         f"On {own.decided_at:%F %H:%M} UTC the {own.role} ({own.genome}) gave "
         f"{recorded.snapshot.labels[0]} {own.probability:.1%} against a price of {own.price:.1%}, "
@@ -152,6 +144,13 @@ def _forecast(own: PaperForecast, recorded: RecordedSnapshot) -> list[str]:
     if own.skipped:
         why = _SKIPPED.get(own.skipped, f"the limit {own.skipped} left no room")
         lines.append(f"  It did not bet: {why}.")
+    if bet:
+        fate = f"It settled for a net of {usd(settle.net_usd, True)}." if settle else "It is open."
+        lines.append(
+            f"  It bet {usd(bet.stake_usd)} on paper on {bet.label} at {bet.ask:.1%}, with an edge "
+            f"of {100 * bet.edge:.1f} points and a fee of {usd(bet.fee_usd)}; {bet.bound} set the "
+            f"size. {fate}"
+        )
     return lines
 
 
@@ -159,12 +158,3 @@ def _what_it_saw(snapshot: Snapshot) -> list[str]:
     read = [item for item in snapshot.evidence if not item.is_comment][:SOURCES]
     lines = [f"  It had read: {item.title} {item.url}".rstrip() for item in read]
     return lines + [f"  In front of it: {note}" for note in snapshot.notes]
-
-
-def _bet(bet: PaperBet, settle: Settle | None) -> str:
-    fate = f"It settled for a net of {usd(settle.net_usd, True)}." if settle else "It is open."
-    return (
-        f"  It bet {usd(bet.stake_usd)} on paper on {bet.label} at {bet.ask:.1%}, with an edge of "
-        f"{100 * bet.edge:.1f} points and a fee of {usd(bet.fee_usd)}; {bet.bound} set the size. "
-        f"{fate}"
-    )

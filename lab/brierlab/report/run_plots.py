@@ -6,7 +6,6 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from brierlab.packs.pack import Pack, load_pack
 from brierlab.prepare import GenomeOnPack, find_replies
 from brierlab.replay.engine import Ledger
 from brierlab.replay.frame import split_frame
@@ -17,7 +16,6 @@ from brierlab.report.style import Chart
 from brierlab.stats.accuracy import brier_delta
 from brierlab.stats.intervals import event_mean
 from brierlab.workflows.run import Run
-from brierlab_strategy.errors import InputError
 from brierlab_strategy.rule import ANSWERED
 
 
@@ -61,7 +59,7 @@ def run_kinds(run: Run) -> Kinds:
 
 
 def _forecasters(run: Run) -> pd.DataFrame:
-    pack, inputs, rows = _pack(run), run.inputs, []
+    pack, inputs, rows = run.open_pack(), run.inputs, []
     replies = find_replies(run.workspace, pack, inputs.forecasters, inputs.recipes)
     frame = split_frame(pack, "held-out", replies)
     for name, own in zip(frame.forecasters, frame.replies.T, strict=True):
@@ -76,13 +74,6 @@ def _forecasters(run: Run) -> pd.DataFrame:
 
 def _ledger(run: Run, split: str) -> Ledger:
     """Under the run's own limits, which may no longer be the workspace's."""
-    ready = GenomeOnPack(run.workspace, _pack(run), run.champion.genome)
+    ready = GenomeOnPack(run.workspace, run.open_pack(), run.champion.genome)
     frame = ready.frame(split) if split == "transfer" else ready.scored_frame(split)
     return ready.replay(frame, run.inputs.limits)
-
-
-def _pack(run: Run) -> Pack:
-    pack = load_pack(run.pack, workspace=run.workspace)
-    if pack.hash != run.inputs.pack_hash:
-        raise InputError(f"Pack {run.pack} is not the one that run {run.id} used. Restore it.")
-    return pack

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any, TypeAlias, get_args
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,12 @@ import pandas as pd
 from brierlab.core.display import Result, counted, progress_bar, usd
 from brierlab.genomes import GenomeLike, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
+from brierlab.packs.replies import PROVENANCES
 from brierlab.research.ask import Researcher
-from brierlab.research.backends.calls import OverBudget
 from brierlab.research.batches import BATCH_DISCOUNT
 from brierlab.research.budget import OVERRUN
 from brierlab.research.cached import CachedAnswers, CostEstimate
+from brierlab.research.calls import OverBudget
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally
 from brierlab.research.lookup import find_recipe
@@ -23,7 +24,7 @@ from brierlab.research.settings import research_settings
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
-from brierlab_strategy.records import Provenance, Snapshot
+from brierlab_strategy.records import Snapshot
 from brierlab_strategy.rule import NOT_YET
 
 ForecasterLike: TypeAlias = str | Function | Callable[[Snapshot], Any]
@@ -128,13 +129,12 @@ def rollout(
             tally = researcher.fill(answers, rows, batch=batch, advance=advance)
         left = answers.price(rows, function)
     if batch:
-        left = CostEstimate(
-            left.rollouts, left.expected_usd * BATCH_DISCOUNT, left.worst_usd * BATCH_DISCOUNT
-        )
+        halved = (BATCH_DISCOUNT * cost for cost in (left.expected_usd, left.worst_usd))
+        left = CostEstimate(left.rollouts, *halved)
     replies = answers.replies()[rows]
     done = replies["state"] != NOT_YET
     counts = np.bincount(replies["provenance"][done], minlength=4).tolist()
-    provenance = dict(zip(get_args(Provenance), counts, strict=True))
+    provenance = dict(zip(PROVENANCES, counts, strict=True))
     warnings = list(answers.contamination_warnings(rows))
     if provenance["unverified"]:
         warnings.append(

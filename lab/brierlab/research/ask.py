@@ -8,19 +8,13 @@ from typing import Any, Self
 from brierlab.core.arrays import Array
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import usd
-from brierlab.research.backends.calls import (
-    Halted,
-    Misconfigured,
-    ModelReply,
-    ModelRequest,
-    Unanswered,
-)
 from brierlab.research.backends.registry import BACKENDS
 from brierlab.research.batches import Batches, in_waves
 from brierlab.research.budget import Budget
 from brierlab.research.cache import Cache, cache_path
 from brierlab.research.cached import CachedAnswers
 from brierlab.research.caller import Caller
+from brierlab.research.calls import Halted, Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.jobs import Tally, work_through
@@ -134,16 +128,11 @@ class Researcher:
             batches = Batches(self._caller)
             if batchable and len(missing):
                 batches.collect(wait=batch)
+            todo = pack.snapshots(missing)
             if batch:
-                in_waves(runner, batches, list(pack.snapshots(missing)), count)
+                in_waves(runner, batches, list(todo), count)
             else:
-                snapshots = pack.snapshots(missing)
-                self._work(
-                    runner,
-                    snapshots,
-                    lambda s: count(*runner.roll_out(s, live=False)),
-                    len(missing),
-                )
+                self._work(runner, todo, lambda s: count(*runner.roll_out(s, False)), len(missing))
         except Unanswered as problem:
             tally.halted = problem if isinstance(problem, Halted) else Halted(str(problem))
         tally.spent_usd = self.budget.confirmed_usd - confirmed_usd
@@ -211,15 +200,5 @@ class Researcher:
                 "REPLACE INTO functions VALUES (?, ?)", recipe.model, recipe.prompts["source"]
             )
         texts, cutoff = prompt_texts(self.workspace, recipe), cutoff_of(self.workspace, recipe)
-        caller = self._caller
-        return RecipeRunner(
-            name,
-            recipe,
-            texts,
-            function,
-            cutoff,
-            caller,
-            self._evidence,
-            caller.call,
-            self._on_event,
-        )
+        shared = self._caller, self._evidence, self._caller.call, self._on_event
+        return RecipeRunner(name, recipe, texts, function, cutoff, *shared)

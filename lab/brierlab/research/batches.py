@@ -14,15 +14,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
-from brierlab.research.backends.calls import Halted, ModelReply, ModelRequest, Queued, Unanswered
-from brierlab.research.backends.sdk import (
-    AnthropicBackend,
-    parameters,
-    read_message,
-    translated_errors,
-)
+from brierlab.research.backends import sdk
 from brierlab.research.cache import BATCH
 from brierlab.research.caller import Caller
+from brierlab.research.calls import Halted, ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.rollouts import Rollout
 from brierlab.research.runner import RecipeRunner
 from brierlab_strategy.records import Snapshot
@@ -111,13 +106,13 @@ class Batches:
     def _submit(self, name: str, requests: dict[str, ModelRequest]) -> None:
         service, cache = self._service(), self._cache
         model = next(iter(requests.values())).model
-        body: Any = [{"custom_id": k, "params": parameters(r)} for k, r in requests.items()]
+        body: Any = [{"custom_id": k, "params": sdk.parameters(r)} for k, r in requests.items()]
         with cache.transaction():
             cache.add("batches", [(name, cache.owner, model, len(body), time.time(), None, 0)])
             for key in requests:
                 cache.run("REPLACE INTO claims VALUES (?, ?)", key, name)
         try:
-            with translated_errors():
+            with sdk.translated_errors():
                 remote_id = service.create(requests=body).id
         except Unanswered as problem:
             if not problem.maybe_billed:
@@ -136,7 +131,7 @@ class Batches:
         claimed = {
             key for (key,) in self._cache.run("SELECT key FROM claims WHERE owner = ?", name)
         }
-        with translated_errors():
+        with sdk.translated_errors():
             # Results carry our keys, so reading a batch that only looks like ours does no harm.
             for candidate in [remote_id] if remote_id else self._lookalikes(size, created_at):
                 status = self._status(candidate)
@@ -147,7 +142,7 @@ class Batches:
                         continue
                     if entry.result.type == "succeeded":
                         message = entry.result.message.to_dict(warnings=False)
-                        reply = read_message(message, model, self._tariff)
+                        reply = sdk.read_message(message, model, self._tariff)
                         self._caller.keep(entry.custom_id, reply)
                     else:
                         self._failed[entry.custom_id] = f"{entry.result.type} in its Message Batch"
@@ -181,7 +176,7 @@ class Batches:
             self._cache.run("UPDATE batches SET collected = 1 WHERE name = ?", name)
 
     def _service(self) -> "Service":
-        return cast(AnthropicBackend, self._caller.backend("api")).client.messages.batches
+        return cast(sdk.AnthropicBackend, self._caller.backend("api")).client.messages.batches
 
 
 def in_waves(

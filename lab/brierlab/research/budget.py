@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from brierlab.core.display import usd
-from brierlab.research.backends.calls import OverBudget
+from brierlab.research.calls import OverBudget
 from brierlab_strategy.errors import InputError
 
 OVERRUN = "The budget was passed, as a call was billed above its worst case."

@@ -15,10 +15,9 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
-from brierlab.research.backends.calls import ModelReply
+from brierlab.research.calls import ModelReply
 from brierlab.workspace import Workspace
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import check_format
+from brierlab_strategy.errors import InputError, check_format
 
 FORMAT = 1
 BATCH = "batch:"  # the prefix of a claim's owner when that is a Message Batch

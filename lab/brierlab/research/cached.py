@@ -12,9 +12,9 @@ from brierlab.core.arrays import Array
 from brierlab.core.display import counted, usd
 from brierlab.packs.cutoffs import Cutoff
 from brierlab.packs.replies import REPLY, Replies, no_replies
-from brierlab.research.backends.calls import Misconfigured
 from brierlab.research.briefs import recipe_key, subject_key, view, wording_key
 from brierlab.research.cache import Cache, cache_path
+from brierlab.research.calls import Misconfigured
 from brierlab.research.functions import Function
 from brierlab.research.lookup import bound_function, cutoff_of, find_recipe, resolve_recipe
 from brierlab.research.prompts import prompt_texts

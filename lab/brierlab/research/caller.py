@@ -6,17 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from tenacity import (
-    RetryCallState,
-    Retrying,
-    retry_if_exception,
-    stop_after_attempt,
-    wait_random_exponential,
-)
+import tenacity
 
 from brierlab.core.clock import Clock
 from brierlab.research.backends.base import ModelBackend
-from brierlab.research.backends.calls import (
+from brierlab.research.budget import Budget
+from brierlab.research.cache import BATCH, Cache
+from brierlab.research.calls import (
     Halted,
     Misconfigured,
     ModelReply,
@@ -24,8 +20,6 @@ from brierlab.research.backends.calls import (
     Queued,
     Unanswered,
 )
-from brierlab.research.budget import Budget
-from brierlab.research.cache import BATCH, Cache
 from brierlab.research.functions import Function
 from brierlab.research.settings import ResearchSettings
 from brierlab.research.telemetry import export_spans
@@ -71,11 +65,7 @@ class Caller:
     """Safe to share between threads. ``paid`` holds the keys of the calls that were bought here."""
 
     def __init__(
-        self,
-        settings: ResearchSettings,
-        cache: Cache,
-        budget: Budget,
-        clock: Clock,
+        self, settings: ResearchSettings, cache: Cache, budget: Budget, clock: Clock
     ) -> None:
         self.settings, self.cache, self.budget, self.clock = settings, cache, budget, clock
         self.paid: set[str] = set()
@@ -93,9 +83,9 @@ class Caller:
         )
 
         def buy(key: str) -> ModelReply:
-            retrying = Retrying(
-                stop=stop_after_attempt(self.settings.attempts),
-                retry=retry_if_exception(lambda e: isinstance(e, Unanswered) and e.retry),
+            retrying = tenacity.Retrying(
+                stop=tenacity.stop_after_attempt(self.settings.attempts),
+                retry=tenacity.retry_if_exception(lambda e: isinstance(e, Unanswered) and e.retry),
                 wait=_backoff,
                 sleep=self._sleep,
                 reraise=True,
@@ -203,9 +193,9 @@ class Caller:
             raise Halted("interrupted")
 
 
-def _backoff(state: RetryCallState) -> float:
+def _backoff(state: tenacity.RetryCallState) -> float:
     """A server that named a wait has paused its model already."""
     problem = state.outcome and state.outcome.exception()
     if isinstance(problem, Unanswered) and problem.wait_seconds is not None:
         return 0.0
-    return wait_random_exponential(multiplier=2 * BACKOFF_SECONDS)(state)
+    return tenacity.wait_random_exponential(multiplier=2 * BACKOFF_SECONDS)(state)

@@ -10,9 +10,9 @@ from brierlab.core.http import Outage
 from brierlab.core.secrets import without_secrets
 from brierlab.evidence.frozen import from_stored, keywords, to_stored
 from brierlab.evidence.registry import SOURCES
-from brierlab.research.backends.calls import Unanswered
 from brierlab.research.briefs import identity
 from brierlab.research.cache import Cache
+from brierlab.research.calls import Unanswered
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence, Snapshot
 from brierlab_strategy.schema import digest

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from brierlab.research.backends.calls import ModelReply, Unanswered
+from brierlab.research.calls import ModelReply, Unanswered
 from brierlab.research.settings import FunctionSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError

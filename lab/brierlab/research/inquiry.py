@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from brierlab.research.backends.calls import ModelReply, ModelRequest, Unanswered
 from brierlab.research.briefs import evidence_brief, identity, market_brief
+from brierlab.research.calls import ModelReply, ModelRequest, Unanswered
 from brierlab.research.rollouts import Sample, TraceStep
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Evidence, Snapshot

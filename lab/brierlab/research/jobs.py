@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from brierlab.research.backends.calls import Halted, Queued, Unanswered
+from brierlab.research.calls import Halted, Queued, Unanswered
 from brierlab.research.rollouts import Rollout
 
 Item = TypeVar("Item")

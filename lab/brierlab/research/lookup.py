@@ -8,10 +8,10 @@ from brierlab.research.functions import Function, import_function
 from brierlab.research.prompts import pin_prompts
 from brierlab.research.settings import FunctionSettings, ResearchSettings, research_settings
 from brierlab.workspace import Workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.recipe import Recipe
-from brierlab_strategy.schema import did_you_mean, parse
+from brierlab_strategy.schema import parse
 
 
 def bound_function(workspace: Workspace, settings: ResearchSettings, name: str) -> Function | None:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import fmean
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from brierlab.core.arrays import Array
 from brierlab.evidence.frozen import from_stored, to_stored
 from brierlab.packs.cutoffs import Cutoff
-from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, SEALED, UNVERIFIED
+from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, PROVENANCES, SEALED, UNVERIFIED
 from brierlab.research.briefs import recipe_key, subject_key, wording_key
 from brierlab.research.cache import Cache
 from brierlab_strategy.recipe import Recipe
@@ -150,4 +150,4 @@ def stored_rollout(
     recorded_at = max(sample.recorded_at for sample in samples).timestamp()
     evidence_at = max(sample.evidence_at for sample in samples)
     code = int(provenance_codes(cutoff, decided_at.timestamp(), recorded_at, evidence_at))
-    return Rollout(recipe, samples, get_args(Provenance)[code])
+    return Rollout(recipe, samples, PROVENANCES[code])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from brierlab.packs.cutoffs import Cutoff
-from brierlab.research.backends.calls import ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.briefs import as_known, recipe_key, subject_key
 from brierlab.research.caller import Caller
+from brierlab.research.calls import ModelReply, ModelRequest, Queued, Unanswered
 from brierlab.research.evidence_search import EvidenceSearch
 from brierlab.research.functions import Function
 from brierlab.research.inquiry import Inquiry, sample_of

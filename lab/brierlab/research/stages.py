@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from brierlab.core.secrets import storable_text
-from brierlab.research.backends.calls import ModelReply
 from brierlab.research.backends.tariff import Tariff
 from brierlab.research.briefs import as_known, evidence_brief, market_brief, section
+from brierlab.research.calls import ModelReply
 from brierlab.research.inquiry import Inquiry, PlannedCall, probability_in
 from brierlab.research.rollouts import Sample
 from brierlab_strategy.recipe import PERSONAS, Recipe

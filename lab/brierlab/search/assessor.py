@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from brierlab.core.display import dollars, usd
 from brierlab.core.files import read_text
 from brierlab.replay.frame import split_frame
-from brierlab.research.backends.calls import Misconfigured, Unanswered
 from brierlab.research.cached import CachedAnswers
+from brierlab.research.calls import Misconfigured, Unanswered
 from brierlab.research.lookup import resolve_recipe
 from brierlab.research.prompts import archive_prompt
 from brierlab.search.assessor_brief import assessor_brief

@@ -80,10 +80,8 @@ class Candidates:
             self.entrants = [self._named(name, dict(grid).get(name)) for name in named]
             return
         # Of the functions, only those that have run are imported.
-        for name in (
-            *sorted(research_settings(workspace).recipes),
-            *sorted(functions_run(workspace)),
-        ):
+        recipes, functions = research_settings(workspace).recipes, functions_run(workspace)
+        for name in (*sorted(recipes), *sorted(functions)):
             try:
                 if name not in imported:
                     self._named(name)

@@ -23,13 +23,7 @@ def figures(search: Search, start: Genome, champion: Genome) -> dict[str, Any]:
         for name, frame in (("opt", search.opt), ("held_out", search.held_out))
     }
     steps = [
-        {
-            "generation": step.generation,
-            "category": step.category,
-            "genome": step.genome.id,
-            "gain_usd": dollars(step.gain_usd),
-            "rejected": step.rejected,
-        }
+        {**vars(step), "genome": step.genome.id, "gain_usd": dollars(step.gain_usd)}
         for step in search.steps
     ]
     return {**scores, "changes": _changes(search, start, champion), "steps": steps}

@@ -1,7 +1,7 @@
 """Everything that decides a run's result, and the search that those inputs define."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -50,10 +50,10 @@ def split_rows(pack: Pack) -> Array:
     return np.concatenate([pack.rows(split) for split in SPLITS])
 
 
-def require_splits(pack: Pack) -> None:
-    if not all(len(pack.rows(split)) for split in SPLITS):
+def require_splits(pack: Pack, splits: Sequence[str] = SPLITS) -> None:
+    if empty := [split for split in splits if not len(pack.rows(split))]:
         raise InputError(
-            f"{pack.name} has too few resolved events to fill opt, held-out and transfer. "
+            f"{pack.name} has too few resolved events to fill {' and '.join(empty)}. "
             f"See `brierlab pack audit {pack.name}`."
         )
 

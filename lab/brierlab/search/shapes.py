@@ -72,10 +72,8 @@ def _best_shape(
         evidence = _pooled_evidence(curves @ scores.T, curves**2 @ informations.T)
         return log_prior + evidence, informations.sum(axis=0)
 
-    (as_given, given_mass), (less_habit, habit_mass) = (
-        weigh(gap),
-        weigh(gap - offset - tilt * level),
-    )
+    as_given, given_mass = weigh(gap)
+    less_habit, habit_mass = weigh(gap - offset - tilt * level)
     # A gap that the price alone predicts is a habit of the forecaster, unless outcomes follow it.
     centred = logsumexp(less_habit) + 1.0 > logsumexp(as_given)
     log_posterior, mass = (less_habit, habit_mass) if centred else (as_given, given_mass)

@@ -10,12 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions
 from pydantic import Field
 
 from brierlab.search.ladders import LadderProblem
@@ -54,13 +49,13 @@ class Ladder(NamedTuple):
     gaps: tuple[float, ...]
 
 
-def space(forecasters: Sequence[str]) -> dict[str, BaseDistribution]:
+def space(forecasters: Sequence[str]) -> dict[str, distributions.BaseDistribution]:
     named = NAMED_RUNGS[: len(forecasters)]
     gaps = ("second_gap", "later_gap")[: max(len(forecasters) - 1, 0)]
     return {
-        "rungs": IntDistribution(0, min(len(forecasters), MAX_RUNGS)),
-        **{name: CategoricalDistribution(forecasters) for name in named},
-        **{name: FloatDistribution(0.0, 0.2, step=0.01) for name in gaps},
+        "rungs": distributions.IntDistribution(0, min(len(forecasters), MAX_RUNGS)),
+        **{name: distributions.CategoricalDistribution(forecasters) for name in named},
+        **{name: distributions.FloatDistribution(0.0, 0.2, step=0.01) for name in gaps},
     }
 
 
@@ -130,14 +125,16 @@ def extend(
 class _Sampler(optuna.samplers.TPESampler):
     """Seeded for one trial, as a sampler seeded once would repeat itself after a resume."""
 
-    def __init__(self, fixed: dict[str, BaseDistribution], entropy: list[int]) -> None:
+    def __init__(
+        self, fixed: dict[str, distributions.BaseDistribution], entropy: list[int]
+    ) -> None:
         seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
         super().__init__(n_startup_trials=4, seed=seed)
         self._fixed = {name: own for name, own in fixed.items() if not own.single()}
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: optuna.trial.FrozenTrial
-    ) -> dict[str, BaseDistribution]:
+    ) -> dict[str, distributions.BaseDistribution]:
         # The space never changes, and inferring it from every trial costs more than sampling.
         return self._fixed
 

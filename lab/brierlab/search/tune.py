@@ -162,18 +162,10 @@ class Search:
     def _still_promising(self, searching: list[str]) -> list[str]:
         """The studies to go on with: the more of the total one holds, the longer it may stall."""
         sizes = np.bincount(self.group_of[self.opt.category], minlength=len(self.groups))
-        worth = {
-            name: _best_value(self._used_trials[name]) * sizes[k]
-            for k, name in enumerate(self.groups)
-        }
+        used, breadth = self._used_trials, self.settings.breadth
+        worth = {name: _best_value(used[name]) * sizes[k] for k, name in enumerate(self.groups)}
         total = sum(worth.values()) or 1.0
-        return [
-            name
-            for name in searching
-            if not study.should_stop(
-                self._used_trials[name], worth[name] / total, self.settings.breadth
-            )
-        ]
+        return [n for n in searching if not study.should_stop(used[n], worth[n] / total, breadth)]
 
     def _propose(self, name: str, trials: Sequence[Trial]) -> None:
         """Offer a group's best genes, sized against what the other groups take of the limits."""
@@ -193,10 +185,8 @@ class Search:
                 return
             if (attempt := (name, _forecasters_of(option.genes))) in self._vetoed:
                 continue
-            proposal, gain = (
-                self._with_genes(name, option.genes),
-                option.expected_usd - current.expected_usd,
-            )
+            proposal = self._with_genes(name, option.genes)
+            gain = option.expected_usd - current.expected_usd
             if not self._put_to_held_out(proposal, name, gain, None).rejected:
                 return
             self._vetoed.add(attempt)
@@ -258,11 +248,8 @@ def _with_thresholds(genome: Genome, change: Callable[[float], float]) -> Genome
         same = not genes.trades or change(genes.min_edge) == genes.min_edge
         return genes if same else genes.model_copy(update={"min_edge": min_edge})
 
-    default = changed(genome.default)
-    categories = {name: changed(genes) for name, genes in genome.categories.items()}
-    if (default, categories) == (genome.default, genome.categories):
-        return genome
-    return genome.child(default=default, categories=categories)
+    new = genome.mapped(changed)
+    return genome if new == genome else genome.child(default=new.default, categories=new.categories)
 
 
 def _advance(

@@ -33,8 +33,7 @@ class AddedValue(Result):
     events: int
     gaps: pd.DataFrame
 
-    def table(self) -> pd.DataFrame:
-        return self.gaps
+    rows_in = "gaps"
 
     def to_dict(self) -> dict[str, Any]:
         gaps = self.gaps.to_dict("records")

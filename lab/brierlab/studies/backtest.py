@@ -13,17 +13,10 @@ from brierlab.genomes import GenomeLike, NamedGenome, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack
 from brierlab.replay.engine import Ledger
-from brierlab.replay.scorecard import (
-    OVERALL,
-    Scorecard,
-    by_category,
-    score_sentences,
-    scorecard,
-    unpriced_notes,
-)
+from brierlab.replay.scorecard import OVERALL, Scorecard, by_category, scorecard, unpriced_notes
 from brierlab.stats.accuracy import calibration
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_strategy.schema import did_you_mean
+from brierlab_strategy.errors import did_you_mean
 
 _SHOWN = ["category", "snapshots", "brier", "brier_delta", "bets", "research_usd", "net_usd"]
 
@@ -117,7 +110,7 @@ class Backtest(Result):
 
     def sentences(self) -> list[str]:
         score = self.score
-        lines = [f"{self.label}: {score.size_text}.", *score_sentences(score)]
+        lines = [f"{self.label}: {score.size_text}.", *score.findings()]
         notes = {
             "snapshots left out because the forecaster was never asked": self.not_asked,
             "rungs skipped because the forecaster was never asked": score.skipped_rollouts,

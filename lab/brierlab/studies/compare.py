@@ -42,6 +42,7 @@ class Comparison(Result):
     skipped: dict[str, str]
     _field: tuple[Contender, ...]
 
+    rows_in = "scores"
     shown = ["genome", "brier", "brier_delta", "bets", "research_usd", "net_usd", "net_gap_usd"]
 
     @property
@@ -98,9 +99,6 @@ class Comparison(Result):
     def best(self) -> NamedGenome:
         """The genome with the lowest Brier."""
         return self.genomes[int(self.scores["brier"].argmin())]
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.scores
 
     def to_dict(self) -> dict[str, Any]:
         return {

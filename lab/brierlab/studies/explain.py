@@ -20,8 +20,7 @@ from brierlab.studies import decisions
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy import rule
 from brierlab_strategy.decide import Exposure
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import did_you_mean
+from brierlab_strategy.errors import InputError, did_you_mean
 
 _BOUND_WORDS = {
     "min_edge": "the genome's min_edge",

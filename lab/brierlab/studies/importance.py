@@ -1,6 +1,6 @@
 """Gene importance: what a genome loses when one gene at a time is switched off."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -42,8 +42,7 @@ class Importance(Result):
     genes: pd.DataFrame
     uncached: tuple[str, ...]
 
-    def table(self) -> pd.DataFrame:
-        return self.genes
+    rows_in = "genes"
 
     def to_dict(self) -> dict[str, Any]:
         genes = self.genes.to_dict("records")
@@ -104,20 +103,15 @@ def importance(
 def _variants(subject: Backtest) -> Iterator[tuple[str, str, Genome]]:
     genome, frame = subject.genome.genome, subject.ledger.frame
     for gene, value in NEUTRAL.items():
-        yield gene, f"{value:g}", _everywhere(genome, partial(_set, gene=gene, value=value))
+        yield gene, f"{value:g}", genome.mapped(partial(_set, gene=gene, value=value))
     for gene in ("squash", "junk_gap"):
-        yield gene, "none", _everywhere(genome, partial(_set, gene=gene, value=None))
-    yield "blend", "last", _everywhere(genome, partial(_set, gene="blend", value="last"))
+        yield gene, "none", genome.mapped(partial(_set, gene=gene, value=None))
+    yield "blend", "last", genome.mapped(partial(_set, gene="blend", value="last"))
     for name in genome.forecasters:
-        yield f"rung {name}", "dropped", _everywhere(genome, partial(_dropped, forecaster=name))
+        yield f"rung {name}", "dropped", genome.mapped(partial(_dropped, forecaster=name))
     for code in np.unique(frame.category):
         name = frame.categories[code]
         yield f"category {name}", "idle", genome.child(categories={**genome.categories, name: IDLE})
-
-
-def _everywhere(genome: Genome, change: Callable[[Genes], Genes]) -> Genome:
-    categories = {name: change(genes) for name, genes in genome.categories.items()}
-    return genome.child(default=change(genome.default), categories=categories)
 
 
 def _set(genes: Genes, gene: str, value: object) -> Genes:

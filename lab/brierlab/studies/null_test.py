@@ -11,6 +11,7 @@ from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import GenomeOnPack
 from brierlab.replay.engine import replay
 from brierlab.replay.frame import Frame
+from brierlab.search.inputs import require_splits
 from brierlab.stats.power import ERROR_BUDGET
 from brierlab.studies.procedure import Procedure, SearchOptions, caveats, procedure_of, run_jobs
 from brierlab.workspace import WorkspaceLike, open_workspace
@@ -39,6 +40,8 @@ class NullTest(Result):
     real: Found
     replicates: pd.DataFrame
 
+    rows_in = "replicates"
+
     @property
     def as_good(self) -> int:
         """Ties count against the real result: most searches of pure luck end at exactly $0."""
@@ -51,9 +54,6 @@ class NullTest(Result):
     @property
     def beyond_luck(self) -> bool:
         return self.p_value <= ERROR_BUDGET and self.real.net_usd > 0
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.replicates
 
     def table(self) -> pd.DataFrame:
         luckiest = self.replicates.nlargest(5, "net_usd")
@@ -114,12 +114,8 @@ def null_test(
             f"replicates: {replicates} could never show a result beyond luck. "
             f"Give at least {FEWEST_REPLICATES}."
         )
+    require_splits(pack, ("opt", "held-out"))
     procedure = procedure_of(workspace, pack, **search)
-    if procedure.is_opt.all() or not procedure.is_opt.any():
-        raise InputError(
-            f"{pack.name} has too few resolved events to fill opt and held-out. "
-            f"See `brierlab pack audit {pack.name}`."
-        )
     with GenomeOnPack(workspace, pack, procedure.start).pricing_misses():
         job = partial(search_replicate, procedure)
         real, *lucky = run_jobs("Searching", job, range(replicates + 1), scheduler)

@@ -35,8 +35,7 @@ class Power(Result):
     pack: Pack | None
     transfer_events: int | None
 
-    def table(self) -> pd.DataFrame:
-        return self.curve
+    rows_in = "curve"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -37,8 +37,7 @@ class Arena(Result):
     scores: pd.DataFrame
     skipped: dict[str, str]
 
-    def to_pandas(self) -> pd.DataFrame:
-        return self.scores
+    rows_in = "scores"
 
     def table(self) -> pd.DataFrame:
         sparse = ["coverage"] if (self.scores["coverage"] < 1).any() else []
@@ -116,13 +115,11 @@ class Frontier(Result):
     skipped: dict[str, str]
     has_blends: bool
 
+    rows_in = "points"
     shown = [
         "genome", "on_frontier", "cost_usd", "brier_delta", "brier_delta_low", "brier_delta_high",
         "net_usd",
     ]  # fmt: skip
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.points
 
     def to_dict(self) -> dict[str, Any]:
         return {

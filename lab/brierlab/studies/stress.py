@@ -18,6 +18,8 @@ from brierlab.studies.backtest import Backtest, backtest_in_detail
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.schema import Model, parse
 
+_NET = ["net_usd", "net_low_usd", "net_high_usd"]
+
 
 class Shock(Model):
     """``spread`` and ``fee_rate`` are added, ``tokens`` multiplies, and ``events`` are removed."""
@@ -34,23 +36,13 @@ class Stress(Result):
     subject: Backtest
     scenarios: pd.DataFrame
 
-    shown = [
-        "scenario",
-        "bets",
-        "fees_usd",
-        "research_usd",
-        "net_usd",
-        "net_low_usd",
-        "net_high_usd",
-    ]
+    rows_in = "scenarios"
+    shown = ["scenario", "bets", "fees_usd", "research_usd", *_NET]
 
     @property
     def survives(self) -> bool:
         """Whether the net stays above zero in every scenario."""
         return bool((self.scenarios["net_usd"] > 0).all())
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.scenarios
 
     def to_dict(self) -> dict[str, Any]:
         scenarios = self.scenarios.to_dict("records")

@@ -18,11 +18,10 @@ from brierlab.replay.frame import Frame
 from brierlab.stats.accuracy import brier_delta, squared_error
 from brierlab.stats.intervals import known_mean
 from brierlab.workspace import WorkspaceLike, open_workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.genome import SIZING_GENES, Genome, split_gene
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.rule import NEVER_ASKED
-from brierlab_strategy.schema import did_you_mean
 
 MAX_GENOMES = 1_000_000
 
@@ -36,6 +35,8 @@ class Sweep(Result):
     results: pd.DataFrame
     before_research_costs: bool
 
+    rows_in = "results"
+
     @property
     def best_genes(self) -> dict[str, float]:
         best = int(self.results["net_usd"].argmax())
@@ -45,9 +46,6 @@ class Sweep(Result):
     def best(self) -> NamedGenome:
         """The genome with the highest net on opt, which flatters it: check it on held-out."""
         return self.genome.with_genes(self.best_genes)
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.results
 
     def table(self) -> pd.DataFrame:
         return self.results.nlargest(5, "net_usd")

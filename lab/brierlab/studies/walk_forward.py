@@ -67,8 +67,7 @@ class WalkForward(Result):
     over_start: Gain
     over_first_epoch: Gain | None
 
-    def to_pandas(self) -> pd.DataFrame:
-        return self.epochs
+    rows_in = "epochs"
 
     def table(self) -> pd.DataFrame:
         return self.epochs[_SHOWN].assign(begins=self.epochs["begins"].dt.date)

@@ -8,9 +8,9 @@ from brierlab.venues.manifold import Manifold
 from brierlab.venues.polymarket import Polymarket
 from brierlab.venues.settings import VenueSettings
 from brierlab.workspace import Workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.rule import fee_per_share
-from brierlab_strategy.schema import did_you_mean, with_tables
+from brierlab_strategy.schema import with_tables
 
 VENUES: dict[str, type[Client]] = {
     "polymarket": Polymarket,

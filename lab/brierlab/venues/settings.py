@@ -40,12 +40,5 @@ class VenueSettings(Model):
         return self.http(venue, self.of(venue).url, self.of(venue).per_second, secret)
 
     def http(self, name: str, url: str, per_second: float, secret: str = "") -> Http:
-        return Http(
-            name,
-            url,
-            per_second=per_second,
-            attempts=self.attempts,
-            timeout_seconds=self.timeout_seconds,
-            backoff_seconds=self.backoff_seconds,
-            secrets=[secret],
-        )
+        patience = self.model_dump(include={"attempts", "timeout_seconds", "backoff_seconds"})
+        return Http(name, url, per_second, secrets=[secret], **patience)

@@ -47,18 +47,8 @@ class Listing:
 
     def snapshot(self, decided_at: datetime, quote: Quote, category: str, **more: Any) -> Snapshot:
         """This market at a decision time. ``more`` gives other fields: book, path, evidence."""
-        fields: dict[str, Any] = {
-            "fee_rate": self.fee_rate,
-            "event_id": self.event_id,
-            "question": self.question,
-            "rules": self.rules,
-            "labels": self.labels,
-            "deadline": self.deadline,
-            "starts_at": self.starts_at,
-        }
-        return Snapshot(
-            self.venue, self.market_id, decided_at, quote, category=category, **(fields | more)
-        )
+        shared = {name: getattr(self, name) for name in Snapshot.__slots__ if hasattr(self, name)}
+        return Snapshot(decided_at=decided_at, quote=quote, category=category, **(shared | more))
 
 
 @dataclass(frozen=True, slots=True)

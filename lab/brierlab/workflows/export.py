@@ -13,7 +13,7 @@ from pathlib import Path
 from brierlab.core.display import Message, counted
 from brierlab.core.files import staged
 from brierlab.genomes import genome_text
-from brierlab.packs.pack import Pack, load_pack
+from brierlab.packs.pack import Pack
 from brierlab.prepare import find_replies
 from brierlab.research.briefs import recipe_key
 from brierlab.research.cache import Cache, cache_path
@@ -38,11 +38,11 @@ def export(
     """Write a run with its pack, rollouts, prompts, champion and config, by default to RUN.zip."""
     run = load_run(run, workspace=workspace)
     home, inputs = run.workspace, run.inputs
-    pack, path = load_pack(run.pack, workspace=home), Path(out or f"{run.id}.zip")
+    pack, path = run.open_pack(), Path(out or f"{run.id}.zip")
     replies = find_replies(home, pack, inputs.forecasters, inputs.recipes)
-    if pack.hash != inputs.pack_hash or fingerprints(pack, replies) != inputs.forecasters:
+    if fingerprints(pack, replies) != inputs.forecasters:
         raise InputError(
-            f"The pack or rollouts of run {run.id} have changed, so its export would not "
+            f"The rollouts of run {run.id} have changed, so its export would not "
             "reproduce. Run optimize again, and export that run."
         )
     with (

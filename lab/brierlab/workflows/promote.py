@@ -181,8 +181,7 @@ def _frozen(
 
 
 def _warnings(named: NamedGenome, promotion: Promotion) -> list[str]:
-    every = (named.genome.default, *named.genome.categories.values())
-    rungs = (rung for genes in every if genes.cost_multiple for rung in genes.ladder)
+    rungs = (rung for genes in named.genome.tables if genes.cost_multiple for rung in genes.ladder)
     names = sorted({rung.forecaster for rung in rungs if rung.mean_cost_usd is None})
     text = "has no mean_cost_usd, so cost_multiple will not hold it back. Set one, or optimize."
     anew = "It ran before with other recipes, so its bankroll and real-money evidence start afresh."

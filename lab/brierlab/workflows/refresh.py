@@ -16,7 +16,7 @@ from brierlab.journal.paper import RecordedSnapshot, split_key
 from brierlab.journal.promotion import recipe_version
 from brierlab.packs.build import pack_from_records
 from brierlab.packs.pack import Pack, PackLike, load_pack
-from brierlab.packs.provenance import PROVENANCES
+from brierlab.packs.replies import PROVENANCES
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup, recorded_recipes
 from brierlab.research.cached import CachedAnswers

@@ -4,7 +4,6 @@ from typing import Any
 
 from brierlab.core.display import Result
 from brierlab.gates.verdict import decide
-from brierlab.packs.pack import load_pack
 from brierlab.prepare import find_replies
 from brierlab.replay.engine import replay
 from brierlab.replay.frame import split_frame
@@ -65,9 +64,7 @@ def reproduce(run: RunLike, *, workspace: WorkspaceLike = None) -> Reproduction:
 
 
 def _differences(run: Run) -> list[str]:
-    inputs, pack = run.inputs, load_pack(run.pack, workspace=run.workspace)
-    if pack.hash != inputs.pack_hash:
-        return [f"The pack {pack.name} has changed: its hash was {inputs.pack_hash[:12]}."]
+    inputs, pack = run.inputs, run.open_pack()
     replies = find_replies(run.workspace, pack, inputs.forecasters, inputs.recipes)
     now = fingerprints(pack, replies)
     if changed := [name for name, was in inputs.forecasters.items() if now[name] != was]:

@@ -17,14 +17,15 @@ from brierlab.core.files import read_text, write_text
 from brierlab.gates.looks import Look
 from brierlab.gates.verdict import Verdict
 from brierlab.genomes import NamedGenome
+from brierlab.packs.pack import Pack, load_pack
 from brierlab.replay.scorecard import Scorecard
 from brierlab.research.budget import OVERRUN
 from brierlab.search.inputs import Inputs
 from brierlab.search.racing import WON
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, check_format, did_you_mean
 from brierlab_strategy.genome import MARKET, Genome
-from brierlab_strategy.schema import check_format, did_you_mean, parse
+from brierlab_strategy.schema import parse
 
 FORMAT = 1
 LISTED_CHANGES = 10
@@ -103,6 +104,12 @@ class Run(Result):
         """The assessor's hypotheses, each with its gain on opt in dollars a snapshot."""
         columns = ["hypothesis", "change", "status", "gain_usd", "reason", "subject"]
         return pd.DataFrame(self.manifest.get("findings", []), columns=columns)
+
+    def open_pack(self) -> Pack:
+        pack, was = load_pack(self.pack, workspace=self.workspace), self.inputs.pack_hash
+        if pack.hash != was:
+            raise InputError(f"The pack {self.pack} has changed: its hash was {was[:12]}.")
+        return pack
 
     def to_pandas(self) -> pd.DataFrame:
         """What changed in each category, and what that is worth in dollars a snapshot."""

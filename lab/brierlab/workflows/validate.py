@@ -19,8 +19,7 @@ from brierlab.search.config import search_config
 from brierlab.venues.registry import venue_settings
 from brierlab.workflows.git_hook import staged_problems
 from brierlab.workspace import Workspace, WorkspaceLike, bundled, open_workspace
-from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import did_you_mean
+from brierlab_strategy.errors import InputError, did_you_mean
 
 Loader = Callable[[Workspace], object]
 

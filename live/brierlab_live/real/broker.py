@@ -3,14 +3,12 @@
 Methods named ``send_*`` move funds, and only ``spend.py`` may call them.
 """
 
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
-from decimal import Decimal
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
@@ -21,7 +19,6 @@ from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import Model
 
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|MNEMONIC", re.IGNORECASE)
 # A broker may quote a secret that we never held, such as an RPC address or a session token.
 _SECRET_SHAPE = re.compile(r"\w+://\S+|\bBearer\s+\S+|(?=[\w+/=-]*\d)[\w+/=-]{20,}")
 LONGEST_MESSAGE = 300
@@ -57,8 +54,14 @@ class BrokerReply(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
-
-ReplyT = TypeVar("ReplyT", bound=BrokerReply)
+    @classmethod
+    def read(cls, data: Any, what: str) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            # Only the field is named: its value could be anything, a secret included.
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise Stop(f"{what} was unreadable{place and f' at {place}'}.") from None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,15 +133,6 @@ class WalletBroker(Broker):
         """Turn winning shares into cash. Harmless to repeat."""
 
 
-def read(model: type[ReplyT], data: Any, what: str) -> ReplyT:
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        # Only the field is named: its value could be anything, a secret included.
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise Stop(f"{what} was unreadable{place and f' at {place}'}.") from None
-
-
 def problem(error: Exception) -> str:
     """Any failure as a safe sentence. Our own messages are safe already."""
     if isinstance(error, Stop | InputError):
@@ -156,26 +150,8 @@ def whole_cents(amount: float) -> float:
     return micro_units(amount) // (MICRO // 100) / 100
 
 
-def decimal_text(amount: float) -> str:
-    return format(Decimal(micro_units(amount)) / MICRO, "f")
-
-
-def max_cost_usd(order: Order) -> float:
-    """The fee is stake × rate × (1 − price), so this holds at any price."""
-    return micro_units(order.stake_usd * (1.0 + order.fee_rate)) / MICRO
-
-
 def scrub(text: str, *more_secrets: str) -> str:
     """A broker's words, made fit to store and show."""
     for secret in filter(None, more_secrets):
         text = text.replace(secret, "[hidden]")
     return " ".join(_SECRET_SHAPE.sub("[hidden]", without_secrets(text)).split())[:LONGEST_MESSAGE]
-
-
-def pearl_environment() -> dict[str, str]:
-    """This process's environment without any secret that is not Pearl's own."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith("PEARL_") or not _SECRET_NAME.search(name)
-    }

@@ -44,10 +44,8 @@ class Diagnosis(Result):
                 return check.detail
         if states["switch"].state == "off":
             return states["switch"].detail
-        if all(
-            states[name].state == "off"
-            for name in (*(own.name for own in BROKERS.values()), "mech")
-        ):
+        spenders = [*(own.name for own in BROKERS.values()), "mech"]
+        if all(states[name].state == "off" for name in spenders):
             return "No broker is switched on in config/real.toml."
         return None
 

@@ -6,14 +6,7 @@ from brierlab.core.display import usd
 from brierlab.gates.halt import is_halted
 from brierlab.journal.real import Order, Outcome
 from brierlab.record.real_book import RealBook
-from brierlab_live.real.broker import (
-    SMALLEST_ORDER_USD,
-    Preview,
-    Stop,
-    max_cost_usd,
-    micro_units,
-    whole_cents,
-)
+from brierlab_live.real.broker import SMALLEST_ORDER_USD, Preview, Stop, micro_units, whole_cents
 from brierlab_live.real.config import RealConfig, real_config
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mode import RealMode
@@ -126,8 +119,8 @@ def breach(order: Order, outcome: Outcome) -> str | None:
     """How a fill went beyond its order, if it did."""
     if not outcome.filled or outcome.source != "broker":
         return None
-    if micro_units(outcome.cost_usd) > micro_units(max_cost_usd(order) + ROUNDING):
-        return f"it cost {usd(outcome.cost_usd)}, over {usd(max_cost_usd(order))}"
+    if micro_units(outcome.cost_usd) > micro_units(order.max_cost_usd + ROUNDING):
+        return f"it cost {usd(outcome.cost_usd)}, over {usd(order.max_cost_usd)}"
     dearest = order.limit_price + fee_per_share(order.limit_price, order.fee_rate)
     if outcome.cost_usd > outcome.shares * (dearest + ROUNDING):
         return f"it filled above its limit of {order.limit_price:.2f}"

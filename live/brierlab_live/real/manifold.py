@@ -20,7 +20,6 @@ from brierlab_live.real.broker import (
     Preview,
     Stop,
     ceiling,
-    read,
     whole_cents,
 )
 from brierlab_live.real.halt import halt
@@ -149,7 +148,7 @@ class ManifoldBroker(Broker):
         return _posted(intent, self._call("POST", "/comment", json=body))
 
     def _user(self) -> _User:
-        return read(_User, self._call("GET", "/me"), "Manifold's account")
+        return _User.read(self._call("GET", "/me"), "Manifold's account")
 
     def _before(self, path: str, market_id: str) -> dict[str, Any]:
         user = self._user().id
@@ -157,9 +156,9 @@ class ManifoldBroker(Broker):
 
     def _ours(self, path: str, market_id: str, user: str) -> list[dict[str, Any]]:
         reply = self._call("GET", path, params={"contractId": market_id, "userId": user})
-        rows = read(_Rows, {"rows": reply}, f"Manifold's {path}").rows
+        rows = _Rows.read({"rows": reply}, f"Manifold's {path}").rows
         for row in rows:
-            read(_Row, row, f"Manifold's {path}")
+            _Row.read(row, f"Manifold's {path}")
         mine = (user, market_id)
         return [row for row in rows if (row.get("userId"), row.get("contractId")) == mine]
 
@@ -179,7 +178,7 @@ def _body(order: Order) -> dict[str, Any]:
 
 
 def _read_bet(order: Order, reply: Any, what: str) -> _Bet:
-    bet = read(_Bet, reply, what)
+    bet = _Bet.read(reply, what)
     if (bet.contractId, bet.outcome) != (order.market_id, order.side.upper()):
         raise Stop(f"{what} is for another market or side.")
     return bet
@@ -193,5 +192,5 @@ def _outcome(intent: Intent, bet: _Bet, reference: str) -> Outcome:
 
 
 def _posted(intent: Intent, comment: Any) -> Outcome:
-    reference = read(_Row, comment, "Manifold's comment").id
+    reference = _Row.read(comment, "Manifold's comment").id
     return Outcome(id=intent.id, filled=True, cost_usd=intent.max_cost_usd, reference=reference)

@@ -2,7 +2,7 @@
 
 from brierlab.journal.paper import OfMarket
 from brierlab.journal.real import Intent
-from brierlab.research.backends.calls import Halted
+from brierlab.research.calls import Halted
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import problem
 from brierlab_live.real.mech_client import Mech

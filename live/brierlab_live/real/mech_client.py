@@ -7,7 +7,7 @@ from pydantic import Field
 
 from brierlab.journal.real import Intent, Outcome
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import BrokerReply, Stop, read
+from brierlab_live.real.broker import BrokerReply, Stop
 from brierlab_live.real.config import RealConfig
 from brierlab_live.real.pearl import PearlBroker
 
@@ -48,7 +48,7 @@ class Mech:
         self._pearl.check_signer()
         settings = self._settings
         reply = self._call("mech_tools", chain=settings.chain, priority_mech=settings.address)
-        terms = read(_Terms, reply, "The mech's terms")
+        terms = _Terms.read(reply, "The mech's terms")
         if terms.tools is not None and settings.tool not in terms.tools:
             raise Stop(f"The mech has no tool {settings.tool!r}. Fix mech.tool.")
         if terms.payment_type == "USDC_TOKEN":
@@ -79,7 +79,7 @@ class Mech:
         # The reply is plain JSON, or the last message of an event stream.
         events = [line[5:] for line in body.splitlines() if line.startswith("data:")]
         response = _json(events[-1] if events else body)
-        result = read(_Response, response, f"Pearl's reply to {name}").result
+        result = _Response.read(response, f"Pearl's reply to {name}").result
         if result.isError:
             raise Stop(f"Pearl's {name} failed: {self._pearl.scrub(result.content[0].text)}")
         return _json(result.content[0].text)

@@ -5,9 +5,12 @@ from the chain, never from a script's reply: one can fail after a fill, or succe
 """
 
 import json
+import os
+import re
 import subprocess
 import time
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +28,7 @@ from brierlab_live.real.broker import (
     Preview,
     Stop,
     WalletBroker,
-    decimal_text,
-    max_cost_usd,
     micro_units,
-    pearl_environment,
-    read,
     scrub,
     whole_cents,
 )
@@ -40,6 +39,9 @@ LIMIT_ORDER_SECONDS = 240
 SMALLEST_LIMIT_SHARES = 5.0
 # A match reaches the chain a few seconds later.
 CHAIN_WAITS_SECONDS: tuple[float, ...] = (0.0, 3.0, 5.0, 10.0)
+
+
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|MNEMONIC", re.IGNORECASE)
 
 
 class PearlSettings(BrokerSettings):
@@ -97,7 +99,7 @@ class PearlBroker(WalletBroker):
             entry = json.loads(path.read_bytes())["mcpServers"]["pearl-connect"]
         except (OSError, ValueError, LookupError, TypeError):
             raise Stop(f"{path} names no pearl-connect server. Check pearl.folder.") from None
-        server = read(_Server, entry, str(path))
+        server = _Server.read(entry, str(path))
         self.headers = server.headers
         self._secrets = [value.removeprefix("Bearer ") for value in server.headers.values()]
         self.signer = Http(
@@ -127,8 +129,8 @@ class PearlBroker(WalletBroker):
             raise Stop("The market has no asset id to buy.")
         held, funded = self.held_shares([order.token_id]), self._balances()[1]
         reply = self._run("trade", "quote", token_id=order.token_id, usd=order.stake_usd)
-        quote = read(_Quote, reply, "Pearl's quote")
-        short = max(micro_units(max_cost_usd(order)) - micro_units(funded), 0) / MICRO
+        quote = _Quote.read(reply, "Pearl's quote")
+        short = max(micro_units(order.max_cost_usd) - micro_units(funded), 0) / MICRO
         if quote.token_id not in (None, order.token_id):
             raise Stop("Pearl's quote is for another asset.")
         # Until the top-up, every quote is blocked for want of funds.
@@ -180,7 +182,7 @@ class PearlBroker(WalletBroker):
         """In the safe and the deposit wallet together."""
         wanted = sorted(set(token_ids))
         reply = self._run("positions", "positions", token_ids=",".join(wanted))
-        held = read(_Positions, reply, "Pearl's on-chain check").onchain_check.held
+        held = _Positions.read(reply, "Pearl's on-chain check").onchain_check.held
         return sum(holding.size for holding in held if holding.token_id in wanted)
 
     def send_top_up(self, amount_usd: float) -> None:
@@ -197,7 +199,7 @@ class PearlBroker(WalletBroker):
 
     def _balances(self) -> tuple[float, float]:
         """The pUSD in the safe and in the deposit wallet."""
-        balances = read(_Balances, self._run("funds", "balances"), "Pearl's balances")
+        balances = _Balances.read(self._run("funds", "balances"), "Pearl's balances")
         if balances.deposit_wallet is None:
             raise Stop("Pearl has no deposit wallet. Run its deposit_wallet.py ensure.")
         return balances.safe.pusd, balances.deposit_wallet.pusd
@@ -244,3 +246,16 @@ def limit_shares(order: Order) -> float:
     )
     worth = micro_units(size * order.limit_price)
     return size if size >= SMALLEST_LIMIT_SHARES and worth >= SMALLEST_ORDER_USD * MICRO else 0.0
+
+
+def pearl_environment() -> dict[str, str]:
+    """This process's environment without any secret that is not Pearl's own."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("PEARL_") or not _SECRET_NAME.search(name)
+    }
+
+
+def decimal_text(amount: float) -> str:
+    return format(Decimal(micro_units(amount)) / MICRO, "f")

@@ -6,14 +6,7 @@ from dataclasses import replace
 from brierlab.gates.halt import is_halted
 from brierlab.journal.real import Intent, Order, Outcome
 from brierlab_live.real import guardrails
-from brierlab_live.real.broker import (
-    SETTLING_TIME,
-    Preview,
-    Stop,
-    WalletBroker,
-    max_cost_usd,
-    problem,
-)
+from brierlab_live.real.broker import SETTLING_TIME, Preview, Stop, WalletBroker, problem
 from brierlab_live.real.config import open_broker
 from brierlab_live.real.doctor import require_doctor
 from brierlab_live.real.manifold import ManifoldBroker
@@ -52,7 +45,7 @@ def place_order(real: RealMode, order: Order) -> Outcome | None:
         order = replace(order, stake_usd=seen.stake_usd)
         intent = Intent(
             id=guardrails.order_id(order), purpose="order", venue=order.venue,
-            market_id=order.market_id, max_cost_usd=max_cost_usd(order), order=order,
+            market_id=order.market_id, max_cost_usd=order.max_cost_usd, order=order,
             before=seen.before,
         )  # fmt: skip
         guardrails.check_order(real, book, order, cash)

@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-from brierlab.research.backends.calls import ModelReply, ModelRequest
 from brierlab.research.backends.tariff import Tariff
+from brierlab.research.calls import ModelReply, ModelRequest
 from brierlab_strategy.schema import Model
 
 

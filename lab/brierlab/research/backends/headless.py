@@ -12,8 +12,8 @@ from pydantic import Field
 
 from brierlab.core.secrets import storable
 from brierlab.research.backends.base import ModelBackend
-from brierlab.research.backends.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.research.backends.tariff import Tariff
+from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab_strategy.schema import Model
 
 # An API key or a cloud provider's switch would move the bill off the subscription.

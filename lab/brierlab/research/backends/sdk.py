@@ -11,8 +11,8 @@ from pydantic import Field
 
 from brierlab.core.secrets import storable
 from brierlab.research.backends.base import ModelBackend
-from brierlab.research.backends.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.research.backends.tariff import WEB_SEARCH_USD, Tariff
+from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest, Unanswered
 from brierlab.venues.registry import venue_domains
 from brierlab_strategy.schema import Model
 

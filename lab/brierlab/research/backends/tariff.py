@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from pydantic import Field
 
-from brierlab.research.backends.calls import Misconfigured, ModelRequest
+from brierlab.research.calls import Misconfigured, ModelRequest
 from brierlab_strategy.schema import Model
 
 WEB_SEARCH_USD = 0.01
