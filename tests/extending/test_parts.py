@@ -12,7 +12,7 @@ import brierlab
 from brierlab import simulate
 from brierlab.venues.client import Client
 from brierlab_strategy.genome import Genes, Genome, Stat
-from support.real_desk import OPTIMIST, write_record
+from support.real_trader import OPTIMIST, write_record
 
 RECIPE = {"stage": "news", "model": "polly", "backend": "parrot", "sources": ["almanac"]}
 

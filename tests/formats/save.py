@@ -22,7 +22,7 @@ from formats.figures import figures
 from support.brokers import KEY
 from support.models import ModelServer
 from support.paper_loop import PaperLoop, ladder
-from support.real_desk import START, RealDesk
+from support.real_trader import START, RealTrader
 from support.research import pack_of
 from support.venues import FakeVenues
 
@@ -56,12 +56,12 @@ def fill(home):
         loop.tick()
         brierlab.refresh_pack(workspace=home)
 
-        desk = RealDesk(home, venues)
+        trader = RealTrader(home, venues)
         won = venues.add("polymarket")
-        desk.send(desk.paper(won), desk.paper(venues.add("manifold")))
-        desk.wait(hours=1)
-        desk.resolve(won, 1.0)
-        desk.settle()
+        trader.send(trader.paper(won), trader.paper(venues.add("manifold")))
+        trader.wait(hours=1)
+        trader.resolve(won, 1.0)
+        trader.settle()
 
         copy = Workspace(shutil.copytree(home.root, home.root.with_name("copy")))
         (home.root / "figures.json").write_text(json.dumps(figures(copy), indent=1))

@@ -2,7 +2,7 @@ import pytest
 
 from brierlab_live.real import pearl
 from support.brokers import KEY
-from support.real_desk import START, RealDesk
+from support.real_trader import START, RealTrader
 from support.venues import FakeVenues
 
 
@@ -15,13 +15,13 @@ def venues(monkeypatch):
 
 
 @pytest.fixture
-def desk(workspace, venues):
-    return RealDesk(workspace, venues)
+def trader(workspace, venues):
+    return RealTrader(workspace, venues)
 
 
 @pytest.fixture
-def brokers(desk):
-    return desk.brokers
+def brokers(trader):
+    return trader.brokers
 
 
 @pytest.fixture(params=["polymarket", "manifold"])

@@ -50,38 +50,38 @@ def test_nothing_outside_the_real_package_holds_a_broker():
     assert all(p.parent == REAL or not pattern.search(p.read_text()) for p, _ in sources())
 
 
-def test_the_optimizer_writes_only_genomes_and_the_journal(desk):
+def test_the_optimizer_writes_only_genomes_and_the_journal(trader):
     def files():
-        return {p: p.read_bytes() for p in desk.workspace.root.rglob("*") if p.is_file()}
+        return {p: p.read_bytes() for p in trader.workspace.root.rglob("*") if p.is_file()}
 
-    brierlab.import_pack(world(600).table, "sim", simulated=True, workspace=desk.workspace)
+    brierlab.import_pack(world(600).table, "sim", simulated=True, workspace=trader.workspace)
     before = files()
-    brierlab.optimize("sim", trials=2, workspace=desk.workspace)
+    brierlab.optimize("sim", trials=2, workspace=trader.workspace)
     changed = [path for path, content in files().items() if before.get(path) != content]
-    folders = {path.relative_to(desk.workspace.root).parts[0] for path in changed}
-    assert folders == {"genomes", "journal"} and not desk.venues.requests
+    folders = {path.relative_to(trader.workspace.root).parts[0] for path in changed}
+    assert folders == {"genomes", "journal"} and not trader.venues.requests
     assert not {path.stem for path in changed} & {"live", "real"}
 
 
 @pytest.mark.parametrize("step", ["account", "history", "preview", "top-up", "order", "sweep"])
-def test_no_secret_reaches_a_journal_a_message_or_a_log(desk, brokers, caplog, step):
+def test_no_secret_reaches_a_journal_a_message_or_a_log(trader, brokers, caplog, step):
     caplog.set_level(logging.DEBUG)
     said = []
     for venue in ("polymarket", "manifold"):
         brokers.faults[step] = "down"
-        said.append(desk.place(venue))
+        said.append(trader.place(venue))
         brokers.faults["account"] = "down"
-        said.append(repr(doctor(workspace=desk.workspace)))
-        desk.wait(minutes=15)
-        said.append(desk.settle())
-    stored = [p.read_text("latin-1") for p in desk.workspace.root.rglob("*") if p.is_file()]
+        said.append(repr(doctor(workspace=trader.workspace)))
+        trader.wait(minutes=15)
+        said.append(trader.settle())
+    stored = [p.read_text("latin-1") for p in trader.workspace.root.rglob("*") if p.is_file()]
     everything = "\n".join([*said, *stored, caplog.text])
     assert "[hidden]" in everything and not brokers.leaked_variables
     assert not [secret for secret in (KEY, TOKEN, RPC_URL) if secret in everything]
 
 
-def test_a_comment_that_holds_a_secret_is_neither_posted_nor_stored(desk, brokers):
-    desk.configure(comments=1)
-    market = desk.venues.add("manifold")
-    assert post_comment(desk.real(), market.id, f"My key is {KEY}").status == "refused"
-    assert KEY not in desk.workspace.journal("real").path.read_text() and not brokers.comments
+def test_a_comment_that_holds_a_secret_is_neither_posted_nor_stored(trader, brokers):
+    trader.configure(comments=1)
+    market = trader.venues.add("manifold")
+    assert post_comment(trader.real(), market.id, f"My key is {KEY}").status == "refused"
+    assert KEY not in trader.workspace.journal("real").path.read_text() and not brokers.comments

@@ -7,7 +7,7 @@ import pytest
 import real_gate
 from brierlab.gates.real_money import alpha_for, gate_status
 from brierlab.journal.paper import Tick, line
-from support.real_desk import START, corrected, opened, paper_bet, settled, write_record
+from support.real_trader import START, corrected, opened, paper_bet, settled, write_record
 
 FRACTIONS = (0.05, 0.1, 0.2, 0.4, 0.8)
 

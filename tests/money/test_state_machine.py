@@ -53,9 +53,9 @@ class Killer:
                 self.fuse = None
                 raise Killed
 
-    def run(self, desk, action, fuse=None) -> bool:
+    def run(self, trader, action, fuse=None) -> bool:
         """Whether the action was killed."""
-        self.fuse, self.brokers = fuse, desk.brokers
+        self.fuse, self.brokers = fuse, trader.brokers
         try:
             action()
         except Killed:
@@ -65,8 +65,8 @@ class Killer:
         return False
 
 
-def check_caps(desk):
-    brokers, markets = desk.brokers, desk.venues.markets
+def check_caps(trader):
+    brokers, markets = trader.brokers, trader.venues.markets
     assert set(Counter(order["market_id"] for order in brokers.sent).values()) <= {1}
     days, events = defaultdict(float), defaultdict(float)
     held = [fill for fill in brokers.fills if not markets[fill.market_id].resolved]
@@ -78,84 +78,84 @@ def check_caps(desk):
     assert max(days.values(), default=0) <= CAPS["max_daily_usd"] + 1e-6
     assert max(events.values(), default=0) <= CAPS["max_event_usd"] + 1e-6
     assert len(held) <= CAPS["max_open"]
-    record = desk.record()
+    record = trader.record()
     assert len(record["unknown"]) <= 1
     assert {o["market_id"] for o in brokers.sent} <= {o["market_id"] for o in record["orders"]}
 
 
-def check_books_agree(desk):
+def check_books_agree(trader):
     """Once the trouble is over, the journal has exactly the brokers' fills."""
-    desk.brokers.faults.clear()
-    desk.brokers.hooks.clear()
-    resume(workspace=desk.workspace)
-    desk.wait(minutes=15)
-    desk.settle()
-    resume(workspace=desk.workspace)
-    desk.settle()
-    record = desk.record()
+    trader.brokers.faults.clear()
+    trader.brokers.hooks.clear()
+    resume(workspace=trader.workspace)
+    trader.wait(minutes=15)
+    trader.settle()
+    resume(workspace=trader.workspace)
+    trader.settle()
+    record = trader.record()
     ours = {o["market_id"]: (o["shares"], o["cost_usd"]) for o in record["orders"] if o["shares"]}
     theirs = {
         fill.market_id: pytest.approx((fill.shares, fill.stake + fill.fee), abs=1e-5)
-        for fill in desk.brokers.fills
+        for fill in trader.brokers.fills
     }
     assert not record["unknown"] and ours == theirs
-    assert desk.brokers.deposit_usd == 0 and not any(desk.brokers.deposit.values())
-    desk.workspace.journal("real").verify()
+    assert trader.brokers.deposit_usd == 0 and not any(trader.brokers.deposit.values())
+    trader.workspace.journal("real").verify()
 
 
-def stir(rng, desk, market):
+def stir(rng, trader, market):
     """Arrange trouble for the next order."""
-    brokers, step = desk.brokers, rng.choice(STEPS)
+    brokers, step = trader.brokers, rng.choice(STEPS)
     if rng.random() < 0.5:
         brokers.faults[step] = rng.choice(list(FAULTS))
     if rng.random() < 0.2:
         moved = round(market.price + rng.choice([-0.02, 0.01, 0.06]), 2)
-        brokers.hooks[rng.choice(["preview", "top-up"])] = lambda: desk.venues.move(market, moved)
+        brokers.hooks[rng.choice(["preview", "top-up"])] = lambda: trader.venues.move(market, moved)
     elif rng.random() < 0.08:
-        brokers.hooks[rng.choice(STEPS)] = lambda: halt(workspace=desk.workspace)
+        brokers.hooks[rng.choice(STEPS)] = lambda: halt(workspace=trader.workspace)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(desk, monkeypatch, seed):
-    rng, killer, brokers = random.Random(seed), Killer(monkeypatch), desk.brokers
-    desk.configure(**CAPS, max_daily_loss_usd=8)
+def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch, seed):
+    rng, killer, brokers = random.Random(seed), Killer(monkeypatch), trader.brokers
+    trader.configure(**CAPS, max_daily_loss_usd=8)
     for _ in range(45):
         venue, event = rng.choice(["polymarket", "manifold"]), str(rng.randrange(4))
-        market = desk.venues.add(venue, rng.randrange(12, 80) / 100, event=event)
+        market = trader.venues.add(venue, rng.randrange(12, 80) / 100, event=event)
         # Under so large an event cap, no run of bad luck benches the category.
-        bet = desk.paper(market, rng.choice(["yes", "no"]), max_event_usd=1e6)
-        stir(rng, desk, market)
-        halted, sent = is_halted(desk.workspace), len(brokers.sent)
+        bet = trader.paper(market, rng.choice(["yes", "no"]), max_event_usd=1e6)
+        stir(rng, trader, market)
+        halted, sent = is_halted(trader.workspace), len(brokers.sent)
         for _ in range(rng.choice([1, 1, 2])):
-            killer.run(desk, lambda: desk.send(bet), rng.choice([None, rng.randrange(30)]))  # noqa: B023
+            killer.run(trader, lambda: trader.send(bet), rng.choice([None, rng.randrange(30)]))  # noqa: B023
         assert not halted or len(brokers.sent) == sent
-        desk.wait(minutes=rng.choice([1, 20, 20, 20, 60, 500]))
-        check_caps(desk)
+        trader.wait(minutes=rng.choice([1, 20, 20, 20, 60, 500]))
+        check_caps(trader)
         for fill in brokers.fills:
-            if not (held := desk.venues.markets[fill.market_id]).resolved and rng.random() < 0.12:
-                desk.resolve(held, rng.choice([0.0, 0.5, 1.0]))
+            if not (held := trader.venues.markets[fill.market_id]).resolved and rng.random() < 0.12:
+                trader.resolve(held, rng.choice([0.0, 0.5, 1.0]))
         if rng.random() < 0.7:
-            resume(workspace=desk.workspace)
-        killer.run(desk, desk.settle, rng.choice([None, None, rng.randrange(10)]))
-    check_books_agree(desk)
-    assert len(brokers.fills) >= 8 and desk.record()["refusals"]
+            resume(workspace=trader.workspace)
+        killer.run(trader, trader.settle, rng.choice([None, None, rng.randrange(10)]))
+    check_books_agree(trader)
+    assert len(brokers.fills) >= 8 and trader.record()["refusals"]
 
 
 @pytest.mark.parametrize("fault", [None, "lost"])
-def test_a_kill_at_every_step_then_a_restart(desk, venue, monkeypatch, fault):
-    killer, brokers = Killer(monkeypatch), desk.brokers
+def test_a_kill_at_every_step_then_a_restart(trader, venue, monkeypatch, fault):
+    killer, brokers = Killer(monkeypatch), trader.brokers
     for fuse in range(200):
-        market = desk.venues.add(venue)
-        bet = desk.paper(market, max_event_usd=1e6)
+        market = trader.venues.add(venue)
+        bet = trader.paper(market, max_event_usd=1e6)
         if fault:
             brokers.faults["order"] = fault
-        killed = killer.run(desk, lambda: desk.send(bet), fuse)  # noqa: B023
-        desk.send(bet)
+        killed = killer.run(trader, lambda: trader.send(bet), fuse)  # noqa: B023
+        trader.send(bet)
         assert len(brokers.sent) <= 1
-        check_books_agree(desk)
+        check_books_agree(trader)
         if not killed:
             break
-        for path in desk.workspace.journal_dir.glob("real.*"):
+        for path in trader.workspace.journal_dir.glob("real.*"):
             path.unlink()
         brokers.sent.clear()
         brokers.fills.clear()

@@ -8,7 +8,7 @@ from brierlab import InputError
 from brierlab.workspace import Workspace, bundled
 from brierlab_strategy.genome import Genome
 from support.models import error, says, section
-from support.real_desk import opened, paper_bet, settled
+from support.real_trader import opened, paper_bet, settled
 
 
 def proposal(hypothesis="A hunch.", genes=None, **fields):

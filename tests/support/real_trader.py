@@ -80,7 +80,7 @@ def write_record(journal, payouts, price=0.2, name="past", at=START - timedelta(
     return bets
 
 
-class RealDesk:
+class RealTrader:
     """Each of `place`, `send` and `settle` is a new process, as far as memory goes."""
 
     def __init__(self, workspace, venues, genome=OPTIMIST):
