@@ -1,12 +1,12 @@
 """The paper book: every reader agrees with a plain tally, however the book was built."""
 
 import random
-import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from datetime import timedelta
 
+import apsw
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,6 +146,17 @@ def test_a_damaged_book_is_built_again(workspace, truth, where):
     assert figures(workspace) == before
 
 
+def test_no_flipped_bit_in_the_book_changes_a_figure(workspace, truth):
+    before, intact = figures(workspace), book_path(workspace).read_bytes()
+    used = [at for at, byte in enumerate(intact) if byte]
+    rng = random.Random(0)
+    for at in [*range(16, 24), *rng.sample(used, 30)]:  # the header's layout, then anywhere
+        content = bytearray(intact)
+        content[at] ^= 1 << rng.randrange(8)
+        book_path(workspace).write_bytes(content)
+        assert figures(workspace) == before, at
+
+
 def test_a_journal_restored_from_a_backup_takes_the_book_back(workspace, paper):
     paper.forecast("a", 0.9)
     before = figures(workspace)
@@ -161,7 +172,7 @@ def test_a_book_that_cannot_be_written_costs_only_speed(workspace, paper, truth,
     figures(workspace)
     paper.forecast("new", 0.9)
     monkeypatch.setattr(book_file, "WAIT_SECONDS", 0.01)
-    with closing(sqlite3.connect(book_path(workspace))) as stuck:
+    with closing(apsw.Connection(str(book_path(workspace)))) as stuck:
         stuck.execute("BEGIN IMMEDIATE")
         blocked = figures(workspace)
     assert blocked == figures(workspace)

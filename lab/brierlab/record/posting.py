@@ -6,10 +6,11 @@ long text stays there.
 """
 
 import json
-import sqlite3
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
+
+import apsw
 
 from brierlab.core.checkpoint import decode
 from brierlab.core.clock import to_micros
@@ -66,7 +67,7 @@ class Poster:
     """Posts entries, in order, to ``state`` and inside a transaction that its caller holds."""
 
     journal: Journal
-    database: sqlite3.Connection
+    database: apsw.Connection
     state: PaperState
 
     def post(self, entry: JournalEntry) -> None:
@@ -227,9 +228,8 @@ class Poster:
 
     def _id(self, table: str, column: str, name: str) -> int:
         found = self._value(f"SELECT id FROM {table} WHERE {column} = ?", name)
-        return int(
-            found or self._value(f"INSERT INTO {table} ({column}) VALUES (?) RETURNING id", name)
-        )
+        insert = f"INSERT INTO {table} ({column}) VALUES (?) RETURNING id"
+        return int(found or self._value(insert, name))
 
     def _value(self, sql: str, *values: Any) -> Any:
         rows = self._run(sql, *values)
