@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from brierlab.core.clock import Clock
 from brierlab.core.http import Refused
-from brierlab.core.secrets import without_secrets
+from brierlab.core.secrets import error_text, without_secrets
 from brierlab.journal.paper import Line, market_key, split_key
 from brierlab.record.book import PaperBook, paper_state
 from brierlab.research.ask import Researcher
@@ -59,7 +59,7 @@ class TickContext:
         except Exception as error:
             if isinstance(error, OSError) and not isinstance(error, Refused):
                 self._down.add((venue, during))
-            self.outage(venue, during, str(error) if isinstance(error, OSError) else repr(error))
+            self.outage(venue, during, error_text(error))
             return None
 
     def by_venue(

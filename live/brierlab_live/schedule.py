@@ -11,7 +11,7 @@ from functools import partial
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Message, Result, counted
 from brierlab.core.files import sole_lock
-from brierlab.core.secrets import without_secrets
+from brierlab.core.secrets import error_text
 from brierlab.gates.halt import is_halted
 from brierlab.record.book import open_book, paper_state
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
@@ -101,9 +101,7 @@ def _reported(result: Result, now: datetime) -> bool:
 
 
 def _note_failure(workspace: Workspace, error: Exception, now: datetime) -> None:
-    problem = without_secrets(
-        str(error) if isinstance(error, InputError | OSError) else repr(error)
-    )
+    problem = error_text(error)
     print(f"{now:%F %H:%M} Error: {problem}", file=sys.stderr)
     outage = {"venue": "brierlab", "during": "running", "problem": problem}
     with suppress(InputError, OSError):  # the journal or the disk may be what failed
@@ -111,9 +109,7 @@ def _note_failure(workspace: Workspace, error: Exception, now: datetime) -> None
 
 
 def _seconds_to_wake(settings: LiveSettings, now: datetime) -> float:
-    periods = [
-        60 * minutes for minutes in (settings.tick_minutes, settings.watch_minutes) if minutes
-    ]
+    periods = [60 * own for own in (settings.tick_minutes, settings.watch_minutes) if own]
     return min(period - now.timestamp() % period for period in periods) + 1.0
 
 

@@ -3,6 +3,7 @@
 import time
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from filelock import FileLock
@@ -150,13 +151,9 @@ def _decide(
         context.funnel["no_fresh_book"] += snapshot.book is None
     placed = []
     for runner in runners:
+        heard = partial(answered.answers, runner)
         cases = [
-            AnsweredSnapshot(
-                c.snapshot,
-                answered.answers(runner, c.key),
-                c.listing.volume_usd,
-                not c.snapshot.book,
-            )
+            AnsweredSnapshot(c.snapshot, heard(c.key), c.listing.volume_usd, not c.snapshot.book)
             for c in candidates
         ]
         account = context.book.state.account(runner.id).copy()

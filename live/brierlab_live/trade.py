@@ -130,15 +130,11 @@ def _exposure(account: Account, snapshot: Snapshot, limits: Limits, opened: int)
 def _paper_forecast(
     runner: RunningGenome, snapshot: Snapshot, forecast: Forecast, skipped: str | None
 ) -> PaperForecast:
+    copied = ("venue", "market_id", "decided_at", "category", "event_id", "question")
     return PaperForecast(
-        venue=snapshot.venue,
-        market_id=snapshot.market_id,
-        decided_at=snapshot.decided_at,
+        **{name: getattr(snapshot, name) for name in copied},
         genome=runner.id,
         role=runner.role,
-        category=snapshot.category,
-        event_id=snapshot.event_id,
-        question=snapshot.question,
         price=snapshot.quote.price,
         probability=forecast.probability,
         bought=forecast.bought,

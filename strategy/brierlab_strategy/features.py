@@ -1,7 +1,7 @@
 """Price features: what a genome's free ``stat`` rung can weigh, besides its forecasters.
 
-A feature is a function of a market that gives a number of about unit size, and 0 where it has
-nothing to say. It is compiled with the rule, so it uses only floats and ``math``. Its line in
+A feature is a function of a market that gives a number of about unit size, and 0 or NaN where it
+has nothing to say. It is compiled with the rule, so it uses only floats and ``math``. Its line in
 FEATURES makes it a gene, a column of the fit, and a row of ``importance``.
 """
 
@@ -60,7 +60,9 @@ def _followed_by(earlier: Values, name: str) -> Values:
     feature = FEATURES[name].value
 
     def values(market: Market) -> tuple[float, ...]:
-        return (*earlier(market), feature(market))
+        value = feature(market)
+        value = value if math.isfinite(value) else 0.0
+        return (*earlier(market), value)
 
     values.__qualname__ = f"features_up_to_{name}"  # compiled code knows a function by its name
     return values

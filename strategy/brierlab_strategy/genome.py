@@ -125,7 +125,7 @@ class Genome(Model):
         A rung's gene is set on every rung of the ladder.
         """
         data = self.model_dump(include={"default", "categories"})
-        for name, value in sorted(values.items(), key=lambda item: "." in item[0]):
+        for name, value in sorted(values.items(), key=lambda item: bool(split_gene(item[0])[0])):
             category, gene = split_gene(name)
             if category is None:
                 tables = [data["default"], *data["categories"].values()]
@@ -146,19 +146,24 @@ NUMERIC_GENES = tuple(
     for name in table.model_fields
     if name not in {"blend", "stat", "ladder", "forecaster"}
 )
+for _name, _feature in FEATURES.items():
+    if _name in Genes.model_fields | Rung.model_fields or not 0 < _feature.prior_chance < 1:
+        raise TypeError(f"The feature {_name} needs a name that no gene has, and a prior chance.")
 IDLE = Genes(kelly=0.0)
 MARKET = Genome(default=IDLE, note="Takes the price as its forecast and never bets.")
 
 
 def split_gene(name: str) -> tuple[str | None, str]:
-    """``sports.min_edge`` as its category, if it names one, and its gene."""
-    category, _, gene = name.rpartition(".")
+    """``sports.min_edge`` as its category, if any, and its gene. A file's table names may stay."""
+    *tables, gene = name.split(".")
     if gene not in NUMERIC_GENES:
         raise InputError(
             f"Unknown gene {gene!r}.{did_you_mean(gene, NUMERIC_GENES)} "
             f"The genes are {', '.join(NUMERIC_GENES)}."
         )
-    return category or None, gene
+    if "default" in tables:
+        raise InputError(f"Write {gene} for every category, or CATEGORY.{gene} for one.")
+    return ".".join(t for t in tables if t not in ("categories", "stat", "ladder")) or None, gene
 
 
 def raw(forecaster: str, recipe: Recipe | None = None) -> Genome:

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import re
+from collections.abc import Collection
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from brierlab_strategy.errors import InputError, did_you_mean
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
+PartT = TypeVar("PartT", bound=Any)  # a class with a `name` and a `settings_model`
 
 
 class Model(BaseModel):
@@ -35,15 +38,26 @@ def parse(model: type[ModelT], data: Any, place: str) -> ModelT:
         raise InputError(": ".join(part for part in (place, field, problem) if part)) from None
 
 
-def with_tables(base: type[ModelT], **tables: type[Model]) -> type[ModelT]:
-    """``base`` with a further table, which may be left out, for each part that registers one."""
-    return cast("type[ModelT]", _extended(base, tuple(tables.items())))
+def registry(*parts: PartT, taken: Collection[str] = ()) -> dict[str, PartT]:
+    """Parts by name. A mistake in one stops the program as it starts, and not at a trade."""
+    found: dict[str, PartT] = {}
+    for part in parts:
+        if part.name in (*found, *taken) or not re.fullmatch(r"[a-z][a-z0-9_-]*", part.name):
+            raise TypeError(f"{part} needs a lower-case name of its own, not {part.name!r}.")
+        if any(field.is_required() for field in part.settings_model.model_fields.values()):
+            raise TypeError(f"{part} needs a default for each of its settings.")
+        found[part.name] = part
+    return found
 
 
 @cache
-def _extended(base: Any, tables: tuple[tuple[str, type[Model]], ...]) -> Any:
-    fields: dict[str, Any] = {name: (table, Field(default_factory=table)) for name, table in tables}
-    return create_model(base.__name__, __base__=base, **fields)
+def with_tables(base: Any, *parts: Any) -> Any:
+    """The model ``base`` with a table for each part, which may be left out."""
+    tables: dict[str, Any] = {
+        part.name: (part.settings_model, Field(default_factory=part.settings_model))
+        for part in parts
+    }
+    return create_model(base.__name__, __base__=base, **tables)
 
 
 def _keys(model: type[BaseModel]) -> set[str]:

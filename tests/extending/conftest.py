@@ -1,8 +1,8 @@
 """A copy of the source with one more of each part: a file, and its import and registry line."""
 
 import json
+import math
 import os
-import re
 import shutil
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -14,46 +14,56 @@ import tomli_w
 from brierlab.workspace import bundled
 from support.models import LoopbackServer, Response
 
-# The example, the file with the registry that it joins, and its line there.
-PARTS = [
-    ("acme_venue", "lab/brierlab/venues/registry.py", "VENUES", '"acme": Acme'),
-    ("acme_broker", "live/brierlab_live/real/config.py", "BROKERS", '"acme": AcmeBroker'),
-    (
-        "parrot_backend", "lab/brierlab/research/backends/registry.py", "BACKENDS",
-        '"parrot": ParrotBackend',
+# Each example, the file with the registry that it joins, the line that it follows, and its own.
+PARTS = {
+    "acme_venue": ("lab/brierlab/venues/registry.py", "Manifold,", "Acme,"),
+    "acme_broker": ("live/brierlab_live/real/config.py", "ManifoldBroker,", "AcmeBroker,"),
+    "parrot_backend": ("lab/brierlab/research/settings.py", "LocalBackend,", "ParrotBackend,"),
+    "almanac_source": ("lab/brierlab/evidence/registry.py", "Gdelt,", "Almanac,"),
+    "wide_feature": (
+        "strategy/brierlab_strategy/features.py",
+        '"time_left": Feature(time_left, 0.05),',
+        '"wide": Feature(wide, 0.15),',
     ),
-    ("almanac_source", "lab/brierlab/evidence/registry.py", "SOURCES", '"almanac": Almanac'),
-    (
-        "wide_feature", "strategy/brierlab_strategy/features.py", "FEATURES",
-        '"wide": Feature(wide, 0.15)',
-    ),
-]  # fmt: skip
+}
+
+
+def grow(root):
+    """The environment in which a process runs the copy under ``root``."""
+    for folder in ("strategy", "lab", "live", "config"):
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(bundled() / folder, root / folder, ignore=ignore)
+    for example, (file, after, line) in PARTS.items():
+        path = root / file
+        shutil.copy(Path(__file__).with_name("parts") / f"{example}.py", path.parent)
+        before, rest = path.read_text().split(f"\n    {after}\n")
+        path.write_text(f"from .{example} import *\n{before}\n    {after}\n    {line}\n{rest}")
+    packages = os.pathsep.join(str(root / folder) for folder in ("strategy", "lab", "live"))
+    return {**os.environ, "PYTHONPATH": packages, "PARROT_KEY": "a-dummy-key"}
 
 
 @pytest.fixture(scope="session")
 def grown_environment(tmp_path_factory):
-    root = tmp_path_factory.mktemp("grown")
-    for folder in ("strategy", "lab", "live", "config"):
-        ignore = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(bundled() / folder, root / folder, ignore=ignore)
-    for example, file, registry, line in PARTS:
-        path = root / file
-        shutil.copy(Path(__file__).with_name("parts") / f"{example}.py", path.parent)
-        text, found = re.subn(
-            rf"^({registry}\b[^\n]* = \{{\n.*?)^\}}",
-            rf"from .{example} import *\n\1    {line},\n}}",
-            path.read_text(),
-            flags=re.M | re.S,
-        )
-        assert found == 1
-        path.write_text(text)
-    packages = os.pathsep.join(str(root / folder) for folder in ("strategy", "lab", "live"))
-    return {**os.environ, "PYTHONPATH": packages}
+    return grow(tmp_path_factory.mktemp("grown"))
 
 
 @pytest.fixture
 def grown(cli, grown_environment):
     return partial(cli, env=grown_environment)
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """``edited(file, old, new)`` changes a copy of its own, and gives its environment."""
+    environment = grow(root := tmp_path / "source")
+
+    def edit(file, old, new):
+        (path,) = root.rglob(file)
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+        return {**environment, "PYTHONDONTWRITEBYTECODE": "1"}
+
+    return edit
 
 
 @pytest.fixture
@@ -66,26 +76,42 @@ def configure(workspace):
 
 
 class AcmeServer(LoopbackServer):
-    """One simulated market, at 39¢ to 41¢."""
+    """A venue with one simulated market at 39¢ to 41¢, an almanac and a model that reads it."""
 
     def __init__(self):
-        ends = datetime.now(UTC) + timedelta(days=3)
-        self.orders = {}
+        now = datetime.now(UTC)
+        self.orders, self.broken = {}, set()
         self.market = {
             "id": "m1", "question": "Will the fair go ahead?", "topic": "politics", "bid": 0.39,
-            "ask": 0.41, "volume": 50_000, "ends": ends.isoformat(), "payout": None,
+            "ask": 0.41, "volume": 50_000, "ends": str(now + timedelta(days=3)), "payout": None,
             "resolved": None, "history": [],
         }  # fmt: skip
+        self.articles = [
+            {"title": "Clear skies ahead", "at": str(now - timedelta(days=1))},
+            {"title": "The fair went ahead", "at": str(now + timedelta(days=4))},
+        ]
 
     def resolve(self, payout):
         self.market.update(payout=payout, resolved=datetime.now(UTC).isoformat())
 
     def route(self, method, path, headers, body):
+        path, sent = path.partition("?")[0], json.loads(body or "{}")
+        if path in self.broken:
+            return Response('[{"unexpected": 1}]')
+        if path == "/chat":
+            chance = (
+                1.0 if "went ahead" in sent["user"] else 0.9 if "Clear" in sent["user"] else 0.4
+            )
+            said = {"text": json.dumps({"probability": chance}), "finish": "stop"}
+            return Response({**said, "tokens_in": 1000, "tokens_out": 100})
         if method == "POST":
-            order = json.loads(body)
-            self.orders[order["id"]] = {**order, "price": 0.41}
-        replies = {"/markets": [self.market], "/cash": 500, "/ask": 0.41, "/orders": self.orders}
-        return Response(json.dumps(replies[path.partition("?")[0]]))
+            fee = math.ceil(sent["stake"] * 0.01 * 0.59 * 100) / 100
+            self.orders[sent["id"]] = {**sent, "price": 0.41, "fee": fee}
+        replies = {
+            "/markets": [self.market], "/articles": self.articles, "/cash": 500, "/ask": 0.41,
+            "/orders": self.orders,
+        }  # fmt: skip
+        return Response(json.dumps(replies[path]))
 
 
 @pytest.fixture

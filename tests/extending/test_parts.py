@@ -10,24 +10,28 @@ from scipy.special import expit, logit
 
 import brierlab
 from brierlab import simulate
-from brierlab.venues.client import Client
 from brierlab_strategy.genome import Genes, Genome, Stat
 from support.real_trader import OPTIMIST, write_record
 
 RECIPE = {"stage": "news", "model": "polly", "backend": "parrot", "sources": ["almanac"]}
 
 
-def test_a_new_venue_backend_and_source_trade_on_paper(grown, configure, acme, workspace):
+@pytest.fixture
+def polly(grown, configure, acme):
     configure("config/live.toml", daily_model_usd=1.0)
     configure(
         "config/research.toml",
         recipes={"polly": RECIPE},
         prices={"polly": {"input": 2.0, "output": 10.0}},
-        parrot={"word": "clear skies"},
-        evidence={"almanac_says": "clear skies all week"},
+        parrot={"url": acme.url},
+        evidence={"almanac_url": acme.url},
     )
-    assert grown("validate")["ok"]
     grown("promote", "raw:polly")
+
+
+def test_a_new_venue_backend_and_source_trade_on_paper(grown, polly, acme):
+    """The almanac also offers an article from after the decision, which would make it 1.0."""
+    assert grown("validate")["ok"]
     (bet,) = grown("live", "tick")["placed"]
     assert (bet["venue"], bet["side"], bet["ask"], bet["probability"]) == ("acme", "yes", 0.41, 0.9)
     assert bet["research_usd"] == pytest.approx((1000 * 2 + 100 * 10) / 1e6)
@@ -36,7 +40,16 @@ def test_a_new_venue_backend_and_source_trade_on_paper(grown, configure, acme, w
     assert grown("live", "tick")["settled"] == 1
     (row,) = grown("live", "score")["by_genome"]
     assert row["brier_delta"] == pytest.approx(0.1**2 - 0.6**2)
-    assert row["net_usd"] == pytest.approx(10 / 0.41 - 10 - 10 * 0.01 * 0.59 - 0.003)
+    assert row["net_usd"] == pytest.approx(10 / 0.41 - 10 - 0.06 - 0.003)
+
+
+@pytest.mark.parametrize(("path", "said"), [("/articles", "almanac"), ("/chat", "TypeError")])
+def test_a_reply_that_a_part_cannot_read_is_an_outage(grown, polly, acme, path, said):
+    acme.broken.add(path)
+    tick = grown("live", "tick")
+    assert (tick["forecasts"], tick["bets"]) == (1, 0)
+    assert said in tick["problems"][0]["problem"]
+    assert tick["spent_usd"] >= 0.003
 
 
 def test_a_new_venue_is_harvested_at_its_own_fee(grown, acme, workspace):
@@ -60,9 +73,30 @@ print(*parameters(ModelRequest("m", "", "", 1, web_searches=1))["tools"][0]["blo
     assert {b"acme.example", b"polymarket.com", b"kalshi.com"} <= set(blocked.split())
 
 
-def test_a_venue_cannot_leave_out_its_sites():
-    with pytest.raises(TypeError, match="must set domains"):
-        type("Careless", (Client,), {"name": "careless", "settings_model": dict})
+@pytest.mark.parametrize(
+    ("file", "old", "new", "said"),
+    [
+        ("acme_venue.py", 'domains = ("acme.example",)', "", "must set domains"),
+        ("acme_venue.py", '("acme.example",)', '("acme.example")', "as a tuple"),
+        ("acme_venue.py", '"acme"', '"kalshi"', "name of its own"),
+        ("acme_venue.py", '"acme"', '"Acme"', "lower-case"),
+        ("acme_venue.py", '"acme"', '"odds"', "name of its own"),
+        ("acme_venue.py", ' = "https://api.acme.example"', "", "a default for each"),
+        ("acme_broker.py", "bool = False", "bool = True", "leave it off"),
+        ("acme_broker.py", 'name = venue = "acme"', 'name, venue = "acme", "akme"', "not a venue"),
+        ("acme_broker.py", 'name = venue = "acme"', 'name, venue = "a", "manifold"', "its own"),
+        ("parrot_backend.py", '"parrot"', '"prices"', "name of its own"),
+        ("almanac_source.py", '"almanac"', '"web"', "name of its own"),
+        ("almanac_source.py", "almanac_url", "gdelt_url", "share a setting"),
+        ("features.py", '"wide":', '"kelly":', "no gene has"),
+        ("features.py", "wide, 0.15", "wide, 15", "prior chance"),
+    ],
+)
+def test_a_slip_in_a_part_stops_the_program_as_it_starts(edited, file, old, new, said):
+    modules = "brierlab_live.real.config, brierlab.research.settings, brierlab_strategy.genome"
+    command = [sys.executable, "-c", f"import {modules}"]
+    done = subprocess.run(command, env=edited(file, old, new), capture_output=True, text=True)
+    assert said in done.stderr.splitlines()[-1]
 
 
 def test_a_new_broker_is_off_at_first_and_then_under_every_cap(grown, configure, acme, workspace):
@@ -78,7 +112,7 @@ def test_a_new_broker_is_off_at_first_and_then_under_every_cap(grown, configure,
     acme.resolve(1.0)
     grown("live", "tick", "--real")
     real = grown("live", "status")["real"]["venues"]["acme"]
-    assert real["net_usd"] == pytest.approx(1.5 / 0.41 - 1.5)
+    assert real["net_usd"] == pytest.approx(1.5 / 0.41 - 1.5 - 0.01)
 
 
 def test_a_new_price_feature_is_fitted_and_moves_no_old_result(grown, workspace):
@@ -106,6 +140,22 @@ def test_a_new_price_feature_is_fitted_and_moves_no_old_result(grown, workspace)
     assert stat["wide"] == pytest.approx(0.8, abs=0.2)
     worth = grown("importance", run["champion"], "--pack", "pack")["genes"]
     assert next(row for row in worth if row["gene"] == "wide")["worth_low_usd"] > 0
+
+
+def test_a_feature_follows_edits_to_its_helpers_and_counts_nan_as_zero(cli, edited, workspace):
+    table = simulate.world(200, forecasters=simulate.LADDER[:1], spread=0.0).table
+    table.loc[:99, "bid"] = np.nan
+    pack = brierlab.import_pack(table, "pack", simulated=True, workspace=workspace)
+    edited("market.py", "def logit", "def scale():\n    return 0.5\n\n\ndef logit")
+    edited("wide_feature.py", "import Market", "import Market, scale")
+    environment = edited("wide_feature.py", "- 1.0", "- scale()")
+    cli("genome", "market", "--set", "stat.wide=1", "--save", "g", env=environment)
+    price, outcome = pack.columns("price", "payout").to_numpy().T
+    for value in (0.5, 2.0):
+        environment = edited("market.py", "return 0.5", f"return {value}")
+        expected = expit(logit(price) - value * (np.arange(200) >= 100))
+        score = cli("backtest", "g", "--pack", "pack", "--split", "all", env=environment)
+        assert score["brier"] == pytest.approx(np.mean((expected - outcome) ** 2))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 import brierlab
 from brierlab_strategy import decide
+from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genes, Rung, raw
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.records import Answer, Quote, Snapshot
@@ -89,3 +90,13 @@ def test_what_bounds_a_stake(fields, stake, bound):
     offer = decide.offer(snapshot(**fields), 0.8, Limits())
     bet = decide.size(Genes(), offer, decide.Exposure(1000), Limits())
     assert (bet.stake_usd, bet.bound) == (stake, bound)
+
+
+def test_a_gene_may_be_named_with_the_tables_of_its_file():
+    plain = raw("a").with_genes({"sports.slope": 0.3, "slope": 0.1, "weight": 0.2})
+    spelled = {"categories.sports.stat.slope": 0.3, "stat.slope": 0.1, "ladder.weight": 0.2}
+    assert raw("a").with_genes(spelled) == plain
+    assert (plain.default.stat.slope, plain.genes("sports").stat.slope) == (0.1, 0.3)
+    assert list(plain.categories) == ["sports"]
+    with pytest.raises(InputError, match="Write kelly for every category"):
+        raw("a").with_genes({"default.kelly": 0.1})

@@ -2,25 +2,26 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 
-from brierlab_strategy import market, rule
-from brierlab_strategy.features import FEATURE_CHAIN, FEATURES
+from brierlab_strategy import rule
+from brierlab_strategy.features import FEATURE_CHAIN
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_MODULES = {rule, market, *(inspect.getmodule(feature.value) for feature in FEATURES.values())}
-_SOURCES = sorted(inspect.getsource(module) for module in _MODULES if module)
-_RULE_DIGEST = hashlib.sha256("".join(_SOURCES).encode()).hexdigest()[:8]
-_FUNCTIONS: Iterable[Any] = (
-    own for module in _MODULES for own in vars(module).values() if inspect.isfunction(own)
-)
+# All of the strategy, since a price feature may take a helper or a constant from any part of it.
+_SOURCES = sorted(Path(rule.__file__).parent.rglob("*.py"))
+_RULE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:8]
+_MODULES = [own for name, own in sys.modules.copy().items() if name.startswith("brierlab_strategy")]
+_FUNCTIONS: list[Any] = [f for m in _MODULES for _, f in inspect.getmembers(m, inspect.isfunction)]
 
 for _function in {*FEATURE_CHAIN, *(f for f in _FUNCTIONS if inspect.getmodule(f) in _MODULES)}:
     register_jitable(error_model="numpy", forceinline=True)(_function)

@@ -3,6 +3,8 @@
 import os
 import re
 
+from brierlab_strategy.errors import InputError
+
 
 def without_secrets(text: str) -> str:
     """``text`` without the value of any key or token in the environment, should one be echoed."""
@@ -19,3 +21,8 @@ def storable(text: str) -> str:
 def storable_text(text: str) -> str:
     """JSON can carry half a surrogate pair, which nothing downstream can encode."""
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def error_text(error: Exception) -> str:
+    """Ours and the system's errors are sentences; any other needs its kind said."""
+    return without_secrets(str(error) if isinstance(error, InputError | OSError) else repr(error))

@@ -24,6 +24,7 @@ class DocumentsSettings(Model):
 class Documents:
     """A file is dated by the end of the day that its name starts with, else by its last change."""
 
+    name: ClassVar[str] = "documents"
     settings_model: ClassVar[type[Model]] = DocumentsSettings
 
     def __init__(self, settings: DocumentsSettings, workspace: Workspace) -> None:

@@ -28,6 +28,7 @@ class GdeltSettings(Model):
 class Gdelt:
     """After three failures in a row, searches fail at once for five minutes."""
 
+    name: ClassVar[str] = "gdelt"
     settings_model: ClassVar[type[Model]] = GdeltSettings
 
     def __init__(self, settings: GdeltSettings, workspace: Workspace) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cache
 from typing import Any, ClassVar, Protocol
 
 from pydantic import create_model
@@ -11,10 +10,11 @@ from brierlab.evidence.documents import Documents
 from brierlab.evidence.gdelt import Gdelt
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence
-from brierlab_strategy.schema import Model
+from brierlab_strategy.schema import Model, registry
 
 
 class EvidenceSource(Protocol):
+    name: ClassVar[str]
     # Its keys in the [evidence] table of config/research.toml, each with a default.
     settings_model: ClassVar[type[Model]]
 
@@ -24,17 +24,12 @@ class EvidenceSource(Protocol):
         """What was published by ``until``, stamped as fetched ``now``. Raises `Outage` if down."""
 
 
-SOURCES: dict[str, type[EvidenceSource]] = {
-    "documents": Documents,
-    "gdelt": Gdelt,
-}
-
-
-def evidence_settings_model() -> type[Model]:
-    return _merged(*(source.settings_model for source in SOURCES.values()))
-
-
-@cache
-def _merged(*models: type[Model]) -> type[Model]:
-    own = tuple(model for model in dict.fromkeys(models) if model is not Model)
-    return create_model("EvidenceSettings", __base__=own)
+SOURCES: dict[str, type[EvidenceSource]] = registry(
+    Documents,
+    Gdelt,
+    taken=["web"],
+)
+_MODELS = tuple(own.settings_model for own in SOURCES.values() if own.settings_model.model_fields)
+EvidenceSettings: Any = create_model("EvidenceSettings", __base__=_MODELS)
+if len(EvidenceSettings.model_fields) < sum(len(model.model_fields) for model in _MODELS):
+    raise TypeError("Two sources of evidence share a setting. Start each key with its source.")

@@ -88,14 +88,13 @@ def note_tuning(workspace: Workspace, pack: Pack, genome: Genome) -> None:
 
 def _fitted_genes(genome: Genome) -> set[str]:
     """A mark for each category's blend that survives resizing it or moving it to another genome."""
-    fitted = (genes for genes in genome.tables if genes.trades and genes.blend == "logit")
     marks = set()
-    for genes in fitted:
-        # A feature added since must not change the marks that are already in journals.
-        unused = {name for name, weight in genes.stat if not weight} - _ALWAYS_MARKED
-        marks.add(
-            digest(genes.model_dump(include={"stat", "ladder"}, exclude={"stat": unused}))[:12]
-        )
+    for genes in genome.tables:
+        if genes.trades and genes.blend == "logit":
+            # A feature added since must not change the marks that are already in journals.
+            unused = {name for name, weight in genes.stat if not weight} - _ALWAYS_MARKED
+            blend = genes.model_dump(include={"stat", "ladder"}, exclude={"stat": unused})
+            marks.add(digest(blend)[:12])
     return marks
 
 

@@ -36,8 +36,6 @@ def _rates(name: str, rows: pd.DataFrame) -> list[tuple[float, float]]:
         keys.append(key := (id(lists[day]), tokens))
         if key not in rates:
             price = lists[day].calc_price(Usage(input_tokens=tokens, output_tokens=_MILLION))
-            rates[key] = (
-                float(price["input_price"]) / tokens,
-                float(price["output_price"]) / _MILLION,
-            )
+            read, written = float(price["input_price"]), float(price["output_price"])
+            rates[key] = read / tokens, written / _MILLION
     return [rates[key] for key in keys]

@@ -61,17 +61,9 @@ def harvest_pack(
     """
     home = open_workspace(workspace)
     client, taxonomy = open_venue(home, venue), load_taxonomy(home)
-    options = {
-        "venue": venue,
-        "since": since,
-        "until": until,
-        "days": [days] if isinstance(days, Real) else days,
-        "tag": tag,
-        "max_markets": max_markets,
-        "max_age_hours": max_age_hours,
-        "seed": seed,
-    }
-    plan = parse(HarvestPlan, options, "pack harvest")
+    period = {"since": since, "until": until, "days": [days] if isinstance(days, Real) else days}
+    sample = {"tag": tag, "max_markets": max_markets, "max_age_hours": max_age_hours, "seed": seed}
+    plan = parse(HarvestPlan, {"venue": venue, **period, **sample}, "pack harvest")
     if not 0 <= spread < 1:
         raise InputError(f"pack harvest: spread must be from 0 to 1, such as 0.02 (got {spread}).")
     if (home.packs / check_name(name, "pack")).exists():

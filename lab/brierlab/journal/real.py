@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from brierlab.journal.paper import OfMarket
+from brierlab.venues.registry import fee_rounding_usd
 from brierlab_strategy.records import Side
 
 Purpose = Literal["order", "mech", "comment"]
@@ -36,7 +37,8 @@ class Order(OfMarket):
     @property
     def max_cost_usd(self) -> float:
         """The fee is stake × rate × (1 − price), so this holds at any price."""
-        return round(self.stake_usd * (1.0 + self.fee_rate) * 1e6) / 1e6
+        most = self.stake_usd * (1.0 + self.fee_rate) + fee_rounding_usd(self.venue)
+        return round(most * 1e6) / 1e6
 
 
 @dataclass(frozen=True, kw_only=True)

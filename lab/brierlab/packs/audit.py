@@ -29,9 +29,7 @@ class Audit(Result):
     warnings: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        found = {
-            key: value for key, value in vars(self).items() if key not in ("pack", "forecasters")
-        }
+        found = {k: v for k, v in vars(self).items() if k not in ("pack", "forecasters")}
         return {
             **self.pack.to_dict(),
             **found,

@@ -8,6 +8,7 @@ from brierlab.core.checkpoint import decode, derive
 from brierlab.core.display import Result, counted, data_frame, usd
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.journal.real import Intent, Order, Outcome, Purpose, Refusal
+from brierlab.venues.registry import currency
 from brierlab.workspace import WorkspaceLike, open_workspace
 
 KEPT_REFUSALS = 100
@@ -201,8 +202,6 @@ def real_record(*, workspace: WorkspaceLike = None) -> RealRecord:
 
 
 def money(venue: str, value: float, signed: bool = False) -> str:
-    from brierlab.venues.registry import currency
-
     return usd(value, signed).replace("$", currency(venue))
 
 

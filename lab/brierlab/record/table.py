@@ -86,10 +86,9 @@ def _scored(rows: pd.DataFrame) -> pd.DataFrame:
     later = {
         h: rows[f"price_{h}h"].fillna(rows["payout"].where(hours_open <= h)) for h in DRIFT_HOURS
     }
+    times = {n: pd.to_datetime(rows[n].astype("Int64"), unit="us", utc=True) for n in _TIMES}
     return rows.assign(
-        **{
-            name: pd.to_datetime(rows[name].astype("Int64"), unit="us", utc=True) for name in _TIMES
-        },
+        **times,
         hours_open=hours_open,
         brier=squared_error(probability, outcome),
         market_brier=squared_error(price, outcome),

@@ -98,7 +98,7 @@ def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
     net, fees, research = ledger.net_usd[at], ledger.fee_usd[at], forecasts.research_usd[at]
     net_low, net_high = event_mean(net, event).interval()
     bet, used, replies = ledger.stake_usd[at] > 0, ledger.used[at], frame.replies[at]
-    yes_shares = ledger.yes_shares[at]
+    yes_shares, capped = ledger.yes_shares[at], ledger.bound[at][bet] != BOUNDS.index("kelly")
     deviation = luck_deviation(np.abs(yes_shares), price, event)
     equity = np.cumsum(net[np.argsort(frame.settles_at[at], kind="stable")])
     return Scorecard(
@@ -116,9 +116,7 @@ def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
         luck_z=float((yes_shares * (payout - price)).sum()) / deviation if deviation else 0.0,
         bets=int(bet.sum()),
         participation=known_mean(ledger.wanted[at]),
-        capped_share=known_mean(ledger.bound[at][bet] != BOUNDS.index("kelly"))
-        if bet.any()
-        else 0.0,
+        capped_share=known_mean(capped) if bet.any() else 0.0,
         staked_usd=dollars(ledger.stake_usd[at].sum()),
         pnl_usd=dollars((net + fees + research).sum()),
         fees_usd=dollars(fees.sum()),

@@ -8,7 +8,6 @@ from typing import Any, Self
 from brierlab.core.arrays import Array
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import usd
-from brierlab.research.backends.registry import BACKENDS
 from brierlab.research.batches import Batches, in_waves
 from brierlab.research.budget import Budget
 from brierlab.research.cache import Cache, cache_path
@@ -22,7 +21,7 @@ from brierlab.research.lookup import bound_function, cutoff_of, find_recipe, res
 from brierlab.research.prompts import prompt_texts
 from brierlab.research.rollouts import Rollout
 from brierlab.research.runner import OnEvent, RecipeRunner
-from brierlab.research.settings import research_settings, runnable
+from brierlab.research.settings import BACKENDS, research_settings, runnable
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genome
@@ -34,7 +33,7 @@ from brierlab_strategy.rule import NOT_YET
 class Researcher:
     """Everything asked of one researcher shares its budget. Use it in ``with``.
 
-    ``problems`` has each reason that `ask` left a snapshot unanswered, by its message.
+    ``problems`` has each reason that `ask` went without an answer or a source, by its message.
     ``on_event`` hears each research round and council turn, as a dict, from worker threads.
     """
 
@@ -49,11 +48,11 @@ class Researcher:
     ) -> None:
         self.workspace, self.settings = workspace, research_settings(workspace)
         self.budget = Budget(max_usd)
-        self.problems: dict[str, Unanswered] = {}
         self._functions, self._on_event = functions or {}, on_event
         self._cache = Cache(cache_path(workspace))
         self._caller = Caller(self.settings, self._cache, self.budget, clock)
         self._evidence = EvidenceSearch(workspace, self.settings.evidence, self._cache, clock)
+        self.problems = self._evidence.problems
 
     def __enter__(self) -> Self:
         return self

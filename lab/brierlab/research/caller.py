@@ -139,6 +139,9 @@ class Caller:
             except Unanswered as problem:
                 cost_usd, unconfirmed = problem.billed_usd, problem.maybe_billed
                 raise
+            except Exception as error:  # a user's function, or a reply that a backend cannot read
+                unconfirmed = True
+                raise Unanswered(f"the call raised {type(error).__name__}: {error}") from error
             finally:
                 self.budget.settle(worst_usd, cost_usd, unconfirmed)
         return self.keep(key, reply)

@@ -37,20 +37,21 @@ class ModelRequest:
 class ModelReply:
     """What came back and was paid for, usable or not. ``input_tokens`` includes cached ones.
 
+    ``stop_reason`` is ``end_turn`` for a whole reply, and otherwise says what cut it short.
     ``found`` holds web search results, each with ``url``, ``title`` and ``text``.
     """
 
     text: str
-    stop_reason: str = "end_turn"
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost_usd: float = 0.0
+    stop_reason: str
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
     found: list[dict[str, str]] = field(default_factory=list)
     received_at: float = 0.0
 
     @classmethod
     def of_fields(cls, fields: dict[str, Any], cost_usd: float) -> "ModelReply":
-        return cls(json.dumps(fields, default=repr), cost_usd=cost_usd)
+        return cls(json.dumps(fields, default=repr), "end_turn", 0, 0, cost_usd)
 
     @property
     def finished(self) -> bool:

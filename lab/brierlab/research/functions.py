@@ -36,13 +36,7 @@ class Function:
         return Recipe(stage="function", model=name, prompts={"source": source})
 
     def reply(self, snapshot: Snapshot) -> ModelReply:
-        try:
-            result = self.call(snapshot)
-        except Unanswered:  # it knows whether it paid, and whether to go on
-            raise
-        except Exception as error:
-            problem = f"the function raised {type(error).__name__}: {error}"
-            raise Unanswered(problem, maybe_billed=True) from error
+        result = self.call(snapshot)
         answer = result if isinstance(result, Answer) else Answer(result, self.max_cost_usd)
         if not 0 <= answer.cost_usd < float("inf"):
             raise Unanswered(f"the function gave {answer.cost_usd} as its cost", maybe_billed=True)

@@ -1,17 +1,18 @@
-"""``config/research.toml``."""
+"""``config/research.toml``, and the backends that a recipe may name."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from brierlab.evidence.registry import SOURCES, evidence_settings_model
+from brierlab.evidence.registry import SOURCES, EvidenceSettings
 from brierlab.research.backends.base import ModelBackend
-from brierlab.research.backends.registry import BACKENDS
+from brierlab.research.backends.headless import HeadlessBackend
+from brierlab.research.backends.sdk import AnthropicBackend, LocalBackend
 from brierlab.research.backends.tariff import Tariff, TokenPrice
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.recipe import Recipe
-from brierlab_strategy.schema import Model, with_tables
+from brierlab_strategy.schema import Model, registry, with_tables
 
 
 class FunctionSettings(Model):
@@ -35,7 +36,7 @@ def runnable(recipe: Recipe) -> Recipe:
 
 
 class ResearchSettings(Model):
-    """`research_settings` adds the backends' tables, and the sources' keys under ``evidence``."""
+    """`research_settings` adds a table for each backend."""
 
     concurrency: int = Field(8, ge=1, le=256)
     timeout_seconds: float = Field(300.0, gt=0)
@@ -45,7 +46,7 @@ class ResearchSettings(Model):
     bindings: dict[str, str] = {}
     functions: dict[str, FunctionSettings] = {}
     prices: dict[str, TokenPrice] = {}
-    evidence: Any = None
+    evidence: EvidenceSettings = Field(default_factory=EvidenceSettings)
 
     @property
     def names(self) -> set[str]:
@@ -55,10 +56,17 @@ class ResearchSettings(Model):
         return Tariff(self.prices, BACKENDS[backend].free, BACKENDS[backend].turns)
 
     def open_backend(self, name: str) -> ModelBackend:
-        return BACKENDS[name](getattr(self, name, None), self.tariff(name), self.timeout_seconds)
+        return BACKENDS[name](getattr(self, name), self.tariff(name), self.timeout_seconds)
+
+
+BACKENDS: dict[str, type[ModelBackend]] = registry(
+    AnthropicBackend,
+    HeadlessBackend,
+    LocalBackend,
+    taken=ResearchSettings.model_fields,
+)
 
 
 def research_settings(workspace: Workspace) -> ResearchSettings:
-    tables = {name: own.settings_model for name, own in BACKENDS.items() if own.settings_model}
-    model = with_tables(ResearchSettings, evidence=evidence_settings_model(), **tables)
+    model: type[ResearchSettings] = with_tables(ResearchSettings, *BACKENDS.values())
     return workspace.config("research", model)

@@ -16,12 +16,11 @@ from brierlab_strategy.genome import Genes, Genome
 
 
 def figures(search: Search, start: Genome, champion: Genome) -> dict[str, Any]:
-    scores = {
-        name: asdict(
-            scorecard(replay(frame.take(covered(frame, champion)), champion, search.limits))
-        )
-        for name, frame in (("opt", search.opt), ("held_out", search.held_out))
-    }
+    def score(frame: Frame) -> dict[str, Any]:
+        scored = frame.take(covered(frame, champion))
+        return asdict(scorecard(replay(scored, champion, search.limits)))
+
+    scores = {"opt": score(search.opt), "held_out": score(search.held_out)}
     steps = [
         {**vars(step), "genome": step.genome.id, "gain_usd": dollars(step.gain_usd)}
         for step in search.steps

@@ -77,9 +77,8 @@ class Comparison(Result):
         brier = rank(frame.price, frame.event, list(zip(gains, slopes, strict=True)))
         net = rank(frame.price, frame.event, [(own.net_usd, own.yes_shares) for own in ledgers])
         scores = self._scorecards()
-        scores.insert(
-            2, "coverage", [covered(c.ledger.frame, c.prepared).mean() for c in self._field]
-        )
+        coverage = [covered(own.ledger.frame, own.prepared).mean() for own in self._field]
+        scores.insert(2, "coverage", coverage)
         scores = scores.assign(
             id=[own.prepared.id for own in self._field],
             net_low_usd=scores["net_usd"] - net.margin,
@@ -212,9 +211,7 @@ def _compared(
 def field_notes(scores: pd.DataFrame, skipped: dict[str, str]) -> list[str]:
     """What a reader of the standings must know."""
     sparse = "Where a forecaster was never asked, it counts as the price and does not bet."
-    left_out = [
-        f"Left out {name}: {why.split('. ')[0].rstrip('.')}." for name, why in skipped.items()
-    ]
+    left_out = [f"Left out {n}: {why.split('. ')[0].rstrip('.')}." for n, why in skipped.items()]
     return left_out + [sparse] * bool((scores["coverage"] < 1).any())
 
 

@@ -138,23 +138,19 @@ def sweep_frame(
         forecasts = engine.forecast(frame, genes, caps)
         repeated = (np.repeat(own, len(sizings), axis=1) for own in engine.sizing(genes))
         blocks = dict(zip(SIZING_GENES, repeated, strict=True))
-        for column in sorted(range(len(sizing)), key=lambda column: "." in sizing[column]):
+        for column in sorted(range(len(sizing)), key=lambda at: bool(split_gene(sizing[at])[0])):
             category, gene = split_gene(sizing[column])
             where = slice(None) if category is None else frame.categories.index(category)
             blocks[gene][where] = sizings[:, column]
         totals = engine.totals(frame, forecasts.offers, blocks["min_edge"], blocks["kelly"], caps)
-        research = forecasts.research_usd.sum()
+        research, said = forecasts.research_usd.sum(), forecasts.probability
         figures = {
             "net_usd": (totals[kernel.PNL] - research).round(6),
             "bets": totals[kernel.BETS].astype(int),
             "fees_usd": totals[kernel.FEES].round(6),
             "research_usd": round(research, 6),
-            "brier": known_mean(squared_error(forecasts.probability, frame.payout)),
-            "brier_delta": known_mean(
-                brier_delta(forecasts.probability, frame.price, frame.payout)
-            ),
+            "brier": known_mean(squared_error(said, frame.payout)),
+            "brier_delta": known_mean(brier_delta(said, frame.price, frame.payout)),
         }
-        parts.append(
-            pd.DataFrame({**chosen, **dict(zip(sizing, sizings.T, strict=True)), **figures})
-        )
+        parts.append(pd.DataFrame(chosen | dict(zip(sizing, sizings.T, strict=True)) | figures))
     return pd.concat(parts, ignore_index=True)[[*axes, *figures]]

@@ -4,8 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+from brierlab.core.http import Http
 from brierlab.venues.settings import VenueSettings
 from brierlab.venues.types import Entry, Listing, Query, Scan
 from brierlab.venues.wire import Feed, Incomplete, Row, pages, read_batch, readable
@@ -36,6 +38,10 @@ class Client(ABC):
     # Every site that shows its prices. Web search is kept from them, or it would unblind a model.
     domains: ClassVar[tuple[str, ...]]
     currency = "$"
+    # A taker pays shares × rate × p(1 − p), rounded to ``fee_decimals`` if at all.
+    fee_rate = DEFAULT_RATE
+    fee_decimals: int | None = None
+    fee_rounds_up = True
     id_field = "id"
     # Whether the open feed comes in the query's order, so that a scan can stop at its limit.
     sorts = True
@@ -43,24 +49,21 @@ class Client(ABC):
     keeps_deadlines = True
 
     def __init_subclass__(cls) -> None:
-        for required in ("name", "settings_model", "domains"):
-            if not getattr(cls, required, None):
-                raise TypeError(f"The venue {cls.__name__} must set {required}.")
+        if not (isinstance(domains := getattr(cls, "domains", None), tuple) and domains):
+            raise TypeError(f"The venue {cls.__name__} must set domains, as a tuple of sites.")
 
     def __init__(self, settings: VenueSettings) -> None:
-        self._max_pages = settings.max_pages
+        self.settings = settings
 
-    @staticmethod
-    def scheduled_rate(category: str, on: datetime) -> float:
-        """The published rate on a date, for a market whose own is not known.
+    @cached_property
+    def http(self) -> Http:
+        """For a venue whose settings are a `Service`."""
+        return self.settings.service(self.name)
 
-        A taker's fee is shares × rate × p(1 − p).
-        """
-        return DEFAULT_RATE
-
-    @staticmethod
-    def rounded_fee(fee_usd: float) -> float:
-        return fee_usd
+    @classmethod
+    def scheduled_rate(cls, category: str, on: datetime) -> float:
+        """The published rate on a date, for a market whose own is not known."""
+        return cls.fee_rate
 
     @abstractmethod
     def read(self, row: Row) -> Entry | None:
@@ -95,15 +98,14 @@ class Client(ABC):
         found: list[Listing] = []
         malformed, incomplete = 0, None
         try:
-            for count, page in enumerate(
-                pages(self.open_feed(query, now), self.id_field, self.name), 1
-            ):
+            feed = self.open_feed(query, now)
+            for count, page in enumerate(pages(feed, self.id_field, self.name), 1):
                 entries, bad = readable(page.rows, self.read)
                 malformed += bad
                 found += (e.listing for e in entries if _wanted(e.listing, query, now))
                 if self.sorts and len(found) >= query.limit:
                     break
-                if page.cursor and count >= self._max_pages:
+                if page.cursor and count >= self.settings.max_pages:
                     incomplete = (
                         f"{self.name}'s listing is incomplete after {count} pages. Narrow the "
                         "query, or raise max_pages in config/venues.toml."

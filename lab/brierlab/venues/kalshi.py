@@ -1,6 +1,5 @@
 """Kalshi's public market data, live and archived."""
 
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -35,23 +34,15 @@ class Kalshi(Client):
     name = "kalshi"
     settings_model = KalshiSettings
     domains = ("kalshi.com",)
+    fee_rate = FEE_RATE
+    fee_decimals = 4
     id_field = "ticker"
     sorts = False
 
     def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
-        self._http = settings.service(self.name)
         self._series: dict[str, Any] = {}
         self._batches_books = True
-
-    @staticmethod
-    def scheduled_rate(category: str, on: datetime) -> float:
-        return FEE_RATE
-
-    @staticmethod
-    def rounded_fee(fee_usd: float) -> float:
-        # The inner rounding keeps binary noise from tipping an exact fee into the next unit.
-        return math.ceil(round(fee_usd * 1e4, 6)) / 1e4
 
     def read(self, row: Row) -> Entry | None:
         if row.get("mve_collection_ticker") or row.get("market_type", "binary") != "binary":
@@ -95,7 +86,7 @@ class Kalshi(Client):
         pairs = [(listing, events.get(listing.event_ticker, {})) for listing in listings]
         unknown = {_series_ticker(*pair) for pair in pairs} - self._series.keys()
         self._series |= wire.one_by_one(
-            sorted(unknown), lambda series: self._http.get(f"/series/{quote(series, safe='')}")
+            sorted(unknown), lambda series: self.http.get(f"/series/{quote(series, safe='')}")
         )
         return [next(iter(wire.readable([pair], self._described)[0]), pair[0]) for pair in pairs]
 
@@ -110,7 +101,7 @@ class Kalshi(Client):
             "settled": self._markets(tag, status="settled", min_settled_ts=first),
         }
         cutoff, _ = wire.readable(
-            [self._http.get("/historical/cutoff")], lambda r: wire.moment(r["market_settled_ts"])
+            [self.http.get("/historical/cutoff")], lambda r: wire.moment(r["market_settled_ts"])
         )
         if not cutoff or since < cutoff[0]:
             # The archive takes one filter at a time, and a series has no parlays in it.
@@ -129,7 +120,7 @@ class Kalshi(Client):
         replies = self._batched_books(tickers) if self._batches_books else None
         if replies is None:
             replies = wire.one_by_one(
-                tickers, lambda t: self._http.get(f"/markets/{quote(t, safe='')}/orderbook")
+                tickers, lambda t: self.http.get(f"/markets/{quote(t, safe='')}/orderbook")
             )
         return dict(wire.read_batch(list(replies), lambda t: (t, read_book(replies[t])), self.name))
 
@@ -167,7 +158,7 @@ class Kalshi(Client):
         rows = []
         for chunk in wire.chunks(tickers, TICKERS_PER_CALL):
             try:
-                reply = self._http.get("/markets/orderbooks", {"tickers": chunk})
+                reply = self.http.get("/markets/orderbooks", {"tickers": chunk})
             except Refused as error:
                 self._batches_books = error.status not in (401, 403)
                 return None
@@ -179,7 +170,7 @@ class Kalshi(Client):
         for first in range(int(start.timestamp()), last, CANDLE_SECONDS_PER_CALL):
             window = {"start_ts": first, "end_ts": min(first + CANDLE_SECONDS_PER_CALL, last)}
             try:
-                reply = self._http.get(path, {"period_interval": 60, **window})
+                reply = self.http.get(path, {"period_interval": 60, **window})
             except Refused as error:
                 if error.status == 404:
                     return []
@@ -202,7 +193,7 @@ class Kalshi(Client):
 
     def _feed(self, path: str, key: str, **filters: Any) -> Feed:
         def feed(cursor: str | None) -> Page:
-            reply = self._http.get(path, {**filters, "cursor": cursor})
+            reply = self.http.get(path, {**filters, "cursor": cursor})
             return Page(wire.rows_of(reply, key, self.name), reply.get("cursor"))
 
         return feed

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from brierlab.venues import wire
 from brierlab.venues.books import complement, make_book
 from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.settings import Service, Url, VenueSettings
+from brierlab.venues.settings import Service, Url
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab.venues.wire import Feed, Incomplete, Page, Row
 from brierlab_strategy.records import Book, Evidence, Quote, Resolution
@@ -35,16 +35,9 @@ class Manifold(Client):
     name = "manifold"
     settings_model = ManifoldSettings
     domains = ("manifold.markets",)
+    fee_rate = 0.0
     currency = "M$"
     keeps_deadlines = False
-
-    def __init__(self, settings: VenueSettings) -> None:
-        super().__init__(settings)
-        self._http = settings.service(self.name)
-
-    @staticmethod
-    def scheduled_rate(category: str, on: datetime) -> float:
-        return 0.0
 
     def read(self, row: Row) -> Entry | None:
         if row["outcomeType"] != "BINARY" or row["mechanism"] != "cpmm-1":
@@ -100,7 +93,7 @@ class Manifold(Client):
         return {"created": feed}
 
     def fetch(self, market_ids: Sequence[str]) -> list[Any]:
-        found = wire.one_by_one(market_ids, lambda i: self._http.get(f"/market/{quote(i, '')}"))
+        found = wire.one_by_one(market_ids, lambda i: self.http.get(f"/market/{quote(i, '')}"))
         return list(found.values())
 
     def books(self, listings: Sequence[Listing]) -> dict[str, Book]:
@@ -117,7 +110,7 @@ class Manifold(Client):
 
         def feed(cursor: str | None) -> Page:
             query = {"contractId": listing.market_id, "before": cursor, **window}
-            rows = wire.rows_of(self._http.get("/bets", query), None, self.name)
+            rows = wire.rows_of(self.http.get("/bets", query), None, self.name)
             ids, _ = wire.readable(rows, lambda row: wire.text(row["id"]))
             return Page(rows, ids[-1] if ids and len(rows) >= PAGE_SIZE else None)
 
@@ -137,12 +130,12 @@ class Manifold(Client):
                 published_at=_moment(row.get("editedTime") or row["createdTime"]),
             )
 
-        reply = self._http.get("/comments", {"contractId": listing.market_id, "limit": COMMENTS})
+        reply = self.http.get("/comments", {"contractId": listing.market_id, "limit": COMMENTS})
         return tuple(wire.readable(wire.rows_of(reply, None, self.name), read)[0])
 
     def _search(self, topic: str | None, **filters: Any) -> list[Any]:
         query = {"contractType": "BINARY", "limit": PAGE_SIZE, "topicSlug": topic, **filters}
-        return wire.rows_of(self._http.get("/search-markets", query), None, self.name)
+        return wire.rows_of(self.http.get("/search-markets", query), None, self.name)
 
 
 def pool_book(yes: float, no: float, weight: float) -> Book:

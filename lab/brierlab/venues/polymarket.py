@@ -2,7 +2,6 @@
 
 import functools
 import json
-import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -53,6 +52,7 @@ class Polymarket(Client):
     name = "polymarket"
     settings_model = PolymarketSettings
     domains = ("polymarket.com",)
+    fee_decimals, fee_rounds_up = 5, False
 
     def __init__(self, settings: VenueSettings) -> None:
         super().__init__(settings)
@@ -62,8 +62,8 @@ class Polymarket(Client):
             for url in (services.gamma_url, services.clob_url, services.data_url)
         )
 
-    @staticmethod
-    def scheduled_rate(category: str, on: datetime) -> float:
+    @classmethod
+    def scheduled_rate(cls, category: str, on: datetime) -> float:
         # Some crypto and sports markets charged before the rest. Which ones is not recorded, so
         # all of them are charged: a backtest should err against the strategy.
         if category == "sports" and on < _SPORTS_FEE_ROSE:
@@ -71,11 +71,6 @@ class Polymarket(Client):
         if category != "crypto" and on < _FEES_BEGAN:
             return 0.0
         return _RATES.get(category, DEFAULT_RATE)
-
-    @staticmethod
-    def rounded_fee(fee_usd: float) -> float:
-        # The inner rounding keeps binary noise from tipping an exact fee into the next unit.
-        return math.floor(round(fee_usd * 1e5, 6)) / 1e5
 
     def read(self, row: Row) -> Entry | None:
         labels = [wire.text(label) for label in _array(row["outcomes"])]

@@ -1,5 +1,6 @@
 """The venues by name. Whatever else depends on a venue asks here."""
 
+import math
 from datetime import datetime
 
 from brierlab.venues.client import Client
@@ -10,18 +11,19 @@ from brierlab.venues.settings import VenueSettings
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.rule import fee_per_share
-from brierlab_strategy.schema import with_tables
+from brierlab_strategy.schema import registry, with_tables
 
-VENUES: dict[str, type[Client]] = {
-    "polymarket": Polymarket,
-    "kalshi": Kalshi,
-    "manifold": Manifold,
-}
+VENUES: dict[str, type[Client]] = registry(
+    Polymarket,
+    Kalshi,
+    Manifold,
+    taken=VenueSettings.model_fields,
+)
 
 
 def venue_settings(workspace: Workspace) -> VenueSettings:
-    tables = {name: venue.settings_model for name, venue in VENUES.items()}
-    return workspace.config("venues", with_tables(VenueSettings, **tables))
+    model: type[VenueSettings] = with_tables(VenueSettings, *VENUES.values())
+    return workspace.config("venues", model)
 
 
 def known_venue(name: str) -> str:
@@ -47,7 +49,18 @@ def scheduled_rate(venue: str, category: str, on: datetime) -> float:
 
 def charged_fee(venue: str, shares: float, price: float, rate: float) -> float:
     """One fill's fee, rounded as the venue rounds it."""
-    return _terms(venue).rounded_fee(shares * fee_per_share(price, rate))
+    terms, fee = _terms(venue), shares * fee_per_share(price, rate)
+    if terms.fee_decimals is None:
+        return fee
+    scale = 10.0**terms.fee_decimals
+    units = round(fee * scale, 6)  # or binary noise could tip an exact fee into the next unit
+    return (math.ceil(units) if terms.fee_rounds_up else math.floor(units)) / scale
+
+
+def fee_rounding_usd(venue: str) -> float:
+    """The most that rounding can add to a fee."""
+    terms = _terms(venue)
+    return 0.0 if terms.fee_decimals is None else terms.fee_rounds_up * 10.0**-terms.fee_decimals
 
 
 def currency(venue: str) -> str:

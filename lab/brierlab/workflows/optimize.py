@@ -1,7 +1,6 @@
 """Optimize: a search with its checkpoints, journal entries, verdict and saved run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import optuna
@@ -17,7 +16,7 @@ from brierlab.search.figures import figures
 from brierlab.search.inputs import Inputs, begin, conclude, opt_until, require_splits
 from brierlab.search.racing import WON
 from brierlab.search.study import SearchSettings
-from brierlab.search.tune import Search
+from brierlab.search.tune import Search, SearchStep
 from brierlab.search.workers import Mapper, workers
 from brierlab.workflows.run import Run, earlier_race, library_versions, save_run
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
@@ -140,17 +139,11 @@ def _journal_steps(
         kinds = {"generation", "tombstone", "finding"}
         known = [entry for entry in journal.read(kinds) if entry.data["run"] == run]
         if all(entry.kind == "finding" for entry in known):
-            journal.extend(
-                (
-                    "tombstone" if step.rejected else "generation",
-                    {
-                        **asdict(step),
-                        **origin,
-                        "id": step.genome.id,
-                        "genome": step.genome.model_dump(exclude_defaults=True),
-                    },
-                )
-                for step in search.steps
-            )
+            journal.extend(_step_entry(step, origin) for step in search.steps)
         entries = [{**finding, **origin} for finding in findings]
         journal.extend(("finding", new) for new in entries if all(e.data != new for e in known))
+
+
+def _step_entry(step: SearchStep, origin: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    genome = {"id": step.genome.id, "genome": step.genome.model_dump(exclude_defaults=True)}
+    return "tombstone" if step.rejected else "generation", {**vars(step), **origin, **genome}

@@ -86,6 +86,7 @@ class Broker(ABC):
     """``name`` heads its table in config/real.toml, and its line in ``live doctor``."""
 
     name: ClassVar[str]
+    venue: ClassVar[str]
     settings_model: ClassVar[type[BrokerSettings]]
 
     def __init__(self, workspace: Workspace, settings: BrokerSettings) -> None:

@@ -1,22 +1,17 @@
 """``config/real.toml``: the brokers, and the ceilings that no config can raise."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 
 from brierlab.core.files import read_toml
+from brierlab.venues.registry import known_venue
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.pearl import PearlBroker
 from brierlab_strategy.errors import InputError
-from brierlab_strategy.schema import parse, with_tables
-
-# By the venue that each trades on.
-BROKERS: dict[str, type[Broker]] = {
-    "polymarket": PearlBroker,
-    "manifold": ManifoldBroker,
-}
+from brierlab_strategy.schema import parse, registry, with_tables
 
 
 class MechSettings(ExactSettings):
@@ -50,8 +45,19 @@ class RealConfig(ExactSettings):
         return getattr(self, broker.name)
 
 
+BROKERS_BY_NAME: dict[str, type[Broker]] = registry(
+    PearlBroker,
+    ManifoldBroker,
+    taken=RealConfig.model_fields,
+)
+BROKERS = {known_venue(broker.venue): broker for broker in BROKERS_BY_NAME.values()}
+_OFF = [broker for broker in BROKERS.values() if broker.settings_model().why_off()]
+if len(_OFF) < len(BROKERS_BY_NAME):
+    raise TypeError("Each broker needs a venue of its own, and settings that leave it off.")
+
+
 def real_config_model() -> type[RealConfig]:
-    return with_tables(RealConfig, **{own.name: own.settings_model for own in BROKERS.values()})
+    return cast("type[RealConfig]", with_tables(RealConfig, *BROKERS.values()))
 
 
 def open_broker(workspace: Workspace, config: RealConfig, venue: str) -> Broker:

@@ -6,6 +6,7 @@ from brierlab.core.display import usd
 from brierlab.gates.halt import is_halted
 from brierlab.journal.real import Order, Outcome
 from brierlab.record.real_book import RealBook
+from brierlab.venues.registry import fee_rounding_usd
 from brierlab_live.real.broker import SMALLEST_ORDER_USD, Preview, Stop, micro_units, whole_cents
 from brierlab_live.real.config import RealConfig, real_config
 from brierlab_live.real.manifold import ManifoldBroker
@@ -56,7 +57,7 @@ def allowed_stake(
     bounds = {
         "The paper stake": order.stake_usd,
         "max_bet_usd": config.max_bet_usd,
-        "max_daily_usd": left_today / (1.0 + order.fee_rate),
+        "max_daily_usd": (left_today - fee_rounding_usd(order.venue)) / (1.0 + order.fee_rate),
         "max_event_usd": config.max_event_usd - on_event,
         "max_bankroll_share": config.max_bankroll_share * cash_usd,
         "max_volume_share": config.max_volume_share * order.volume_usd - on_market,
@@ -111,7 +112,8 @@ def compare(order: Order, preview: Preview) -> None:
         raise Stop(f"The price is now {price:.4f}, far under the paper {order.paper_price:.4f}.")
     if not abs(preview.shares * price - stake) <= 0.01 * stake:
         raise Stop(f"The preview's {preview.shares:g} shares at {price:.4f} are not {usd(stake)}.")
-    if not 0 <= preview.fee_usd <= stake * order.fee_rate * (1.0 - price) + ROUNDING:
+    fee_usd = stake * order.fee_rate * (1.0 - price) + fee_rounding_usd(order.venue)
+    if not 0 <= preview.fee_usd <= fee_usd + ROUNDING:
         raise Stop(f"The preview's fee of {usd(preview.fee_usd)} is not the market's.")
 
 
@@ -122,7 +124,7 @@ def breach(order: Order, outcome: Outcome) -> str | None:
     if micro_units(outcome.cost_usd) > micro_units(order.max_cost_usd + ROUNDING):
         return f"it cost {usd(outcome.cost_usd)}, over {usd(order.max_cost_usd)}"
     dearest = order.limit_price + fee_per_share(order.limit_price, order.fee_rate)
-    if outcome.cost_usd > outcome.shares * (dearest + ROUNDING):
+    if outcome.cost_usd > outcome.shares * (dearest + ROUNDING) + fee_rounding_usd(order.venue):
         return f"it filled above its limit of {order.limit_price:.2f}"
     return None
 

@@ -62,7 +62,7 @@ class _Bet(BrokerReply):
 
 
 class ManifoldBroker(Broker):
-    name = "manifold"
+    name = venue = "manifold"
     settings_model = ManifoldBrokerSettings
 
     def __init__(self, workspace: Workspace, settings: ManifoldBrokerSettings) -> None:

@@ -88,7 +88,7 @@ class _Positions(BrokerReply):
 
 
 class PearlBroker(WalletBroker):
-    name = "pearl"
+    name, venue = "pearl", "polymarket"
     settings_model = PearlSettings
 
     def __init__(self, workspace: Workspace, settings: PearlSettings) -> None:

@@ -1,7 +1,7 @@
 """An example broker, for the example venue. Its orders fill whole at the ask, or not at all."""
 
 from brierlab.journal.real import Intent, Order, Outcome
-from brierlab.venues.registry import venue_settings
+from brierlab.venues.registry import charged_fee, venue_settings
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, BrokerReply, BrokerSettings, Preview
 
@@ -16,10 +16,11 @@ class AcmeBrokerSettings(BrokerSettings):
 class _Fill(BrokerReply):
     price: float
     stake: float
+    fee: float
 
 
 class AcmeBroker(Broker):
-    name = "acme"
+    name = venue = "acme"
     settings_model = AcmeBrokerSettings
 
     def __init__(self, workspace: Workspace, settings: AcmeBrokerSettings) -> None:
@@ -31,7 +32,8 @@ class AcmeBroker(Broker):
 
     def preview(self, order: Order) -> Preview:
         price, stake = float(self._http.get("/ask")), order.stake_usd
-        return Preview(stake_usd=stake, price=price, shares=stake / price, fee_usd=0.0)
+        fee_usd = charged_fee(self.venue, stake / price, price, order.fee_rate)
+        return Preview(stake_usd=stake, price=price, shares=stake / price, fee_usd=fee_usd)
 
     def send_order(self, intent: Intent) -> Outcome | None:
         assert intent.order is not None
@@ -45,4 +47,4 @@ class AcmeBroker(Broker):
             return Outcome(id=intent.id, filled=False) if settled else None
         fill = _Fill.read(found, "Acme's order")
         shares = fill.stake / fill.price
-        return Outcome(id=intent.id, filled=True, cost_usd=fill.stake, shares=shares)
+        return Outcome(id=intent.id, filled=True, cost_usd=fill.stake + fill.fee, shares=shares)

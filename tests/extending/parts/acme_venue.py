@@ -7,7 +7,7 @@ from typing import Any
 from brierlab.venues import wire
 from brierlab.venues.books import make_book, usable_mid
 from brierlab.venues.client import Client, PastQuote
-from brierlab.venues.settings import Service, Url, VenueSettings
+from brierlab.venues.settings import Service, Url
 from brierlab.venues.types import Entry, Listing, Query
 from brierlab_strategy.records import Book, Quote, Resolution
 
@@ -20,15 +20,8 @@ class Acme(Client):
     name = "acme"
     settings_model = AcmeSettings
     domains = ("acme.example",)
-    sorts = False
-
-    def __init__(self, settings: VenueSettings) -> None:
-        super().__init__(settings)
-        self._http = settings.service(self.name)
-
-    @staticmethod
-    def scheduled_rate(category: str, on: datetime) -> float:
-        return 0.01
+    fee_rate, fee_decimals = 0.01, 2  # rounded up to a cent
+    sorts = False  # its feed ignores the order that a query asks for
 
     def read(self, row: wire.Row) -> Entry:
         bid, ask, payout = wire.price(row["bid"]), wire.price(row["ask"]), row["payout"]
@@ -37,7 +30,7 @@ class Acme(Client):
             market_id=wire.text(row["id"]),
             event_id=f"{self.name}:{row['id']}",
             question=wire.text(row["question"]),
-            fee_rate=0.01,
+            fee_rate=self.fee_rate,
             tags=(row["topic"],),
             is_open=payout is None,
             deadline=wire.moment(row["ends"]),
@@ -48,7 +41,10 @@ class Acme(Client):
         )
         if payout is None:
             return Entry(listing, Resolution("pending"))
-        return Entry(listing, Resolution("resolved", payout, wire.moment(row["resolved"])))
+        at = wire.moment(row["resolved"])
+        if payout == "void":
+            return Entry(listing, Resolution("void", None, at))
+        return Entry(listing, Resolution("resolved", payout, at))
 
     def open_feed(self, query: Query, now: datetime) -> wire.Feed:
         return self._page
@@ -68,4 +64,4 @@ class Acme(Client):
         return [PastQuote(wire.from_epoch(at), Quote(price)) for at, price in row["history"]]
 
     def _page(self, cursor: str | None) -> wire.Page:
-        return wire.Page(wire.rows_of(self._http.get("/markets"), None, self.name), None)
+        return wire.Page(wire.rows_of(self.http.get("/markets"), None, self.name), None)

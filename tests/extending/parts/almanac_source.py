@@ -1,22 +1,28 @@
-"""An example source of evidence, which always has one thing to say."""
+"""An example source of evidence, for a made-up search API."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
+from brierlab.core.http import Http
 from brierlab.workspace import Workspace
 from brierlab_strategy.records import Evidence
 from brierlab_strategy.schema import Model
 
 
 class AlmanacSettings(Model):
-    almanac_says: str = "sunny"
+    almanac_url: str = "https://api.almanac.example"
 
 
 class Almanac:
+    name = "almanac"
     settings_model = AlmanacSettings
 
     def __init__(self, settings: AlmanacSettings, workspace: Workspace) -> None:
-        self._says = settings.almanac_says
+        self._http = Http("The almanac", settings.almanac_url)
 
     def search(self, words: Sequence[str], until: datetime, now: datetime) -> list[Evidence]:
-        return [Evidence("almanac", "The outlook", now, self._says, published_at=until)]
+        rows = self._http.get("/articles", {"q": " ".join(words), "before": until.isoformat()})
+        return [
+            Evidence(self.name, row["title"], now, published_at=datetime.fromisoformat(row["at"]))
+            for row in rows
+        ]

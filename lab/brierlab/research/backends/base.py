@@ -11,8 +11,9 @@ from brierlab_strategy.schema import Model
 class ModelBackend(ABC):
     """Offline commands load the class too, so import a heavy library only inside its methods."""
 
-    # Its table in config/research.toml, if it has one, with a default for every key.
-    settings_model: ClassVar[type[Model] | None] = None
+    # What a recipe calls it, and its table in config/research.toml.
+    name: ClassVar[str]
+    settings_model: ClassVar[type[Model]] = Model
     # Whether its models cost nothing unless config gives them a price.
     free = False
     # How many times one request may be billed in full.

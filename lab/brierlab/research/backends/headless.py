@@ -38,7 +38,7 @@ class HeadlessSettings(Model):
 class HeadlessBackend(ModelBackend):
     """Costs are the program's own estimates at API prices, and count against the budget."""
 
-    settings_model = HeadlessSettings
+    name, settings_model = "headless", HeadlessSettings
     turns = 3  # it spends a turn on handing in structured output, and may try that again
 
     def __init__(self, settings: HeadlessSettings, tariff: Tariff, timeout_seconds: float) -> None:

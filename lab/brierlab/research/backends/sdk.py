@@ -45,6 +45,7 @@ class _SdkBackend(ModelBackend):
 
 
 class AnthropicBackend(_SdkBackend):
+    name = "api"
     searches_web = takes_batches = True
 
     def access(self) -> dict[str, Any]:
@@ -62,7 +63,7 @@ class LocalSettings(Model):
 
 
 class LocalBackend(_SdkBackend):
-    settings_model = LocalSettings
+    name, settings_model = "local", LocalSettings
     free = True
     follows_schema = False  # llama.cpp ignores the request's own
 
