@@ -105,7 +105,7 @@ class AcmeServer(LoopbackServer):
             said = {"text": json.dumps({"probability": chance}), "finish": "stop"}
             return Response({**said, "tokens_in": 1000, "tokens_out": 100})
         if method == "POST":
-            fee = math.ceil(sent["stake"] * 0.01 * 0.59 * 100) / 100
+            fee = 10 * math.ceil(sent["stake"] / 10 * 0.01 * 0.59 * 100) / 100  # in ten fills
             self.orders[sent["id"]] = {**sent, "price": 0.41, "fee": fee}
         replies = {
             "/markets": [self.market], "/articles": self.articles, "/cash": 500, "/ask": 0.41,

@@ -106,13 +106,19 @@ def test_a_new_broker_is_off_at_first_and_then_under_every_cap(grown, configure,
     checks = {check["name"]: check["state"] for check in grown("live", "doctor")["checks"]}
     assert checks["acme"] == "off"
 
-    configure("config/real.toml", enabled=True, max_bet_usd=1.5, acme={"enabled": True})
-    grown("live", "tick", "--real")
+    configure(
+        "config/real.toml",
+        enabled=True,
+        max_bet_usd=5.0,
+        max_daily_usd=1.67,
+        acme={"enabled": True},
+    )
+    grown("live", "tick", "--real")  # $1.67, less 15¢ for rounding and 1% for the fee
     assert [(order["market"], order["stake"]) for order in acme.orders.values()] == [("m1", 1.5)]
     acme.resolve(1.0)
     grown("live", "tick", "--real")
     real = grown("live", "status")["real"]["venues"]["acme"]
-    assert real["net_usd"] == pytest.approx(1.5 / 0.41 - 1.5 - 0.01)
+    assert real["net_usd"] == pytest.approx(1.5 / 0.41 - 1.5 - 0.1)
 
 
 def test_a_new_price_feature_is_fitted_and_moves_no_old_result(grown, workspace):

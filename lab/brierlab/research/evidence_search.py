@@ -7,7 +7,7 @@ from typing import Any
 
 from brierlab.core.clock import Clock
 from brierlab.core.secrets import error_text, without_secrets
-from brierlab.evidence.frozen import from_stored, keywords, known_at, to_stored
+from brierlab.evidence.frozen import from_stored, keywords, to_stored
 from brierlab.evidence.registry import SOURCES
 from brierlab.research.briefs import identity
 from brierlab.research.cache import Cache
@@ -50,8 +50,8 @@ class EvidenceSearch:
                 self.problems[str(problem)] = problem
                 raise problem from None
             now = self._clock()  # a throttled search may have waited
-            stamped = (replace(e, text=without_secrets(e.text), fetched_at=now) for e in found)
-            items = known_at(stamped, snapshot.decided_at)
+            known = (e for e in found if e.published_at and e.published_at <= snapshot.decided_at)
+            items = [replace(e, text=without_secrets(e.text), fetched_at=now) for e in known]
             self._cache.add("evidence", [(key, json.dumps([to_stored(item) for item in items]))])
         # Read back, so that two processes that both searched go on with the same evidence.
         return [from_stored(item) for item in json.loads(self._cache.value(select, key))]

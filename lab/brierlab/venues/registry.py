@@ -13,6 +13,9 @@ from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.rule import fee_per_share
 from brierlab_strategy.schema import registry, with_tables
 
+# The guardrails let an order fill at about this many whole-cent prices, each with a rounded fee.
+MOST_FILLS = 15
+
 VENUES: dict[str, type[Client]] = registry(
     Polymarket,
     Kalshi,
@@ -58,9 +61,11 @@ def charged_fee(venue: str, shares: float, price: float, rate: float) -> float:
 
 
 def fee_rounding_usd(venue: str) -> float:
-    """The most that rounding can add to a fee."""
+    """The most that rounding can add to an order's fee."""
     terms = _terms(venue)
-    return 0.0 if terms.fee_decimals is None else terms.fee_rounds_up * 10.0**-terms.fee_decimals
+    if terms.fee_decimals is None or not terms.fee_rounds_up:
+        return 0.0
+    return MOST_FILLS * 10.0**-terms.fee_decimals
 
 
 def currency(venue: str) -> str:

@@ -114,7 +114,7 @@ def compare(order: Order, preview: Preview) -> None:
         raise Stop(f"The preview's {preview.shares:g} shares at {price:.4f} are not {usd(stake)}.")
     fee_usd = stake * order.fee_rate * (1.0 - price) + fee_rounding_usd(order.venue)
     if not 0 <= preview.fee_usd <= fee_usd + ROUNDING:
-        raise Stop(f"The preview's fee of {usd(preview.fee_usd)} is not the market's.")
+        raise Stop(f"The preview's fee is {usd(preview.fee_usd)}, not at most {usd(fee_usd)}.")
 
 
 def breach(order: Order, outcome: Outcome) -> str | None:
