@@ -15,7 +15,7 @@ from brierlab.journal.paper import market_key, split_key
 from brierlab.journal.talk import OPERATOR, remember, turns
 from brierlab.report.recall import recall
 from brierlab.venues import wire
-from brierlab.venues.manifold import plain_text
+from brierlab.venues.manifold import comment_text
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.asking import answer_stranger, public_facts
@@ -122,13 +122,10 @@ def _replies_in(rows: list[wire.Row], ours: list[OwnComment]) -> list[StrangerCo
 
     def read(row: wire.Row) -> StrangerComment | None:
         thread, user = threads.get(row.get("replyToCommentId") or ""), wire.text(row["userId"])
-        if not thread or user in accounts or row.get("hidden") or row.get("deleted"):
+        if not thread or user in accounts or not (text := comment_text(row)):
             return None
-        text = wire.prose(row.get("text") or plain_text(row.get("content") or {})).strip()
-        remark = StrangerComment(
-            ours[0].market_id, wire.text(row["id"]), thread, f"manifold:{user}", text
-        )
-        return remark if text else None
+        id_ = wire.text(row["id"])
+        return StrangerComment(ours[0].market_id, id_, thread, f"manifold:{user}", text)
 
     return wire.readable(reversed(rows), read)[0]
 

@@ -32,9 +32,17 @@ _RECORDS_AT_ONCE = 10_000
 
 
 class Pack(Result):
-    """Rows are numbered from 0 in order of (decided_at, venue, market_id)."""
+    """Rows are numbered from 0 in order of (decided_at, venue, market_id).
+
+    ``split_method`` is ``time``, or ``event`` where there was too little history to split by time.
+    """
 
     path: Path
+    hash: str
+    size: int
+    forecasters: tuple[str, ...]
+    split_method: str
+    simulated: bool
     manifest: dict[str, Any] = field(hash=False)
     _columns: dict[str, "pd.Series[Any]"] = field(default_factory=dict, compare=False)
 
@@ -49,27 +57,6 @@ class Pack(Result):
     def heading(self) -> dict[str, Any]:
         """What a result on this pack says of it in JSON."""
         return {"pack": self.name, "simulated": self.simulated}
-
-    @property
-    def hash(self) -> str:
-        return str(self.manifest["hash"])
-
-    @property
-    def forecasters(self) -> tuple[str, ...]:
-        return tuple(self.manifest["forecasters"])
-
-    @property
-    def size(self) -> int:
-        return int(self.manifest["snapshots"])
-
-    @property
-    def split_method(self) -> str:
-        """``time``, or ``event`` where there was too little history to split by time."""
-        return str(self.manifest["split_method"])
-
-    @property
-    def simulated(self) -> bool:
-        return bool(self.manifest["simulated"])
 
     def columns(self, *names: str) -> pd.DataFrame:
         """These columns, or all of them, for every snapshot. Each is read from disk once."""
@@ -197,7 +184,9 @@ def load_pack(pack: PackLike, *, workspace: WorkspaceLike = None) -> Pack:
         if _is_pack(folder):
             manifest = store.read_manifest(folder)
             store.check_files(folder, manifest)
-            return Pack(folder.resolve(), manifest)
+            facts = {name: manifest[name] for name in ("hash", "split_method", "simulated")}
+            facts.update(size=manifest["snapshots"], forecasters=tuple(manifest["forecasters"]))
+            return Pack(folder.resolve(), manifest=manifest, **facts)
     names = pack_names(home)
     known = f"It has: {', '.join(names)}." if names else "Make one with `brierlab pack import`."
     raise InputError(f"There is no pack {str(pack)!r} in {home.packs}. {known}")

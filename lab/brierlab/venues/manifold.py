@@ -118,8 +118,7 @@ class Manifold(Client):
 
     def comments(self, listing: Listing, now: datetime) -> tuple[Evidence, ...]:
         def read(row: Row) -> Evidence | None:
-            words = wire.prose(row.get("text") or plain_text(row.get("content") or {})).strip()
-            if not words or row.get("hidden") or row.get("deleted"):
+            if not (words := comment_text(row)):
                 return None
             return Evidence(
                 source="manifold-comment",
@@ -167,6 +166,12 @@ def read_bet(row: Row) -> PastQuote | None:
         return None
     after = wire.price(row["probAfter"])
     return PastQuote(wire.from_epoch(row["createdTime"] / 1000), Quote(after) if after else None)
+
+
+def comment_text(row: Row) -> str:
+    """Empty if it is hidden or deleted."""
+    words = wire.prose(row.get("text") or plain_text(row.get("content") or {})).strip()
+    return "" if row.get("hidden") or row.get("deleted") else words
 
 
 def plain_text(node: Row) -> str:

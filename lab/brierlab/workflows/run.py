@@ -32,16 +32,13 @@ LISTED_CHANGES = 10
 
 
 class Run(Result):
+    """``spent_usd`` is what it paid when last made. The journal has every time that it was."""
+
+    id: str
+    pack: str
+    spent_usd: float
     workspace: Workspace
     manifest: dict[str, Any]
-
-    @property
-    def id(self) -> str:
-        return str(self.manifest["run"])
-
-    @property
-    def pack(self) -> str:
-        return str(self.manifest["pack"])
 
     @property
     def inputs(self) -> Inputs:
@@ -87,11 +84,6 @@ class Run(Result):
     def untested(self) -> bool:
         """Whether every forecast on opt was missing, failed or contaminated."""
         return bool(self.manifest["opt_forecasts"] == 0)
-
-    @property
-    def spent_usd(self) -> float:
-        """What this run paid when it was last made. The journal has every time that it was."""
-        return float(self.manifest["spent_usd"])
 
     @property
     def race(self) -> pd.DataFrame:
@@ -186,7 +178,7 @@ def as_stored(value: Any) -> Any:
 def save_run(workspace: Workspace, fields: dict[str, Any]) -> Run:
     manifest = as_stored({"format": FORMAT, **fields, "versions": library_versions()})
     write_text(workspace.runs / f"{manifest['run']}.json", json.dumps(manifest, indent=1) + "\n")
-    return Run(workspace, manifest)
+    return load_run(manifest["run"], workspace=workspace)
 
 
 def earlier_race(workspace: Workspace, run: str) -> dict[str, Any]:
@@ -215,9 +207,9 @@ def load_run(run: RunLike, *, workspace: WorkspaceLike = None) -> Run:
     try:
         manifest = json.loads(read_text(path))
         check_format(manifest["format"], FORMAT, str(path))
+        return Run(manifest["run"], manifest["pack"], manifest["spent_usd"], workspace, manifest)
     except (json.JSONDecodeError, KeyError, TypeError):
         raise InputError(f"{path} is not a run's manifest. Run optimize again.") from None
-    return Run(workspace, manifest)
 
 
 def _scorecard(stored: dict[str, Any]) -> Scorecard:
