@@ -145,7 +145,7 @@ def _write(
     if is_halted(workspace):
         return "", 0.0, "the workspace is halted"
     system = read_text(workspace.file("strategy/prompts/ask.md"))
-    with budgeted(workspace, most_usd, clock) as researcher:
+    with budgeted(workspace, settings.daily_model_usd, most_usd, clock) as researcher:
         try:
             reply = researcher.complete(
                 system, asked.brief(), recipe=settings.ask.recipe, max_tokens=ANSWER_TOKENS

@@ -93,7 +93,11 @@ def key_of(listing: Listing) -> str:
 
 @contextmanager
 def budgeted(
-    workspace: Workspace, most_usd: float, clock: Clock, on_event: OnEvent | None = None
+    workspace: Workspace,
+    daily_usd: float,
+    most_usd: float,
+    clock: Clock,
+    on_event: OnEvent | None = None,
 ) -> Iterator[Researcher]:
     """The allowance is journalled as spent before any call, so a kill cannot spend it twice."""
     journal, day = workspace.journal("live"), clock().date()
@@ -103,9 +107,7 @@ def budgeted(
             journal.append("budget", {"day": day, "usd": usd}, clock())
 
     with journal.lock():
-        left = live_settings(workspace).daily_model_usd - paper_state(workspace).model_spend_usd(
-            day
-        )
+        left = daily_usd - paper_state(workspace).model_spend_usd(day)
         allowance = max(min(left, most_usd), 0.0)
         researcher = Researcher(workspace, allowance, on_event=on_event, clock=clock)
         charge(allowance)

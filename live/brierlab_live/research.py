@@ -78,14 +78,15 @@ def research(
 ) -> TickAnswers:
     """The champion's screen is paid for first, then exploration, then each genome's climb."""
     answered, settings = TickAnswers(), context.settings
-    most_usd = settings.daily_model_usd * settings.tick_budget_share
+    daily_usd = settings.daily_model_usd
+    most_usd = daily_usd * settings.tick_budget_share
     if not candidates or not (settings.explore_with or any(r.versions for r in runners)):
         return answered
 
     def stream(event: dict[str, Any]) -> None:
         context.journal.append("research", event, context.clock())
 
-    with budgeted(context.workspace, most_usd, context.clock, stream) as researcher:
+    with budgeted(context.workspace, daily_usd, most_usd, context.clock, stream) as researcher:
         job = _Job(context, researcher, answered)
         job.step(runners[0], candidates)
         job.explore(runners, candidates)

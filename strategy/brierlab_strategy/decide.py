@@ -104,8 +104,9 @@ def stake_bounds(genes: Genes, best: rule.Offer, account: Exposure, caps: rule.C
 def size(genes: Genes, best: rule.Offer, exposure: Exposure, limits: Limits) -> Bet:
     if best.side == 0:
         return Bet(None, None, 0.0, 0.0, 0.0, 0.0, "no_edge")
-    bounds = stake_bounds(genes, best, exposure, limits.caps())
-    stake = rule.stake_within(bounds, limits.caps())
+    caps = limits.caps()
+    bounds = stake_bounds(genes, best, exposure, caps)
+    stake = rule.stake_within(bounds, caps)
     bound = rule.BOUNDS[bounds.index(min(bounds))]
     if stake == 0:
         return Bet(None, best.ask, best.edge, 0.0, 0.0, 0.0, bound)

@@ -128,14 +128,14 @@ def dollars(amount: float) -> float:
 
 
 @contextmanager
-def progress_bar(label: str, total: int | None, show: bool = True) -> Iterator[Callable[..., None]]:
+def progress_bar(label: str, total: int | None) -> Iterator[Callable[..., None]]:
     """Yield ``advance(steps=1)``. The bar is on standard error, and only if someone is watching."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    hidden = not (show and console.is_terminal)
+    hidden = not console.is_terminal
     with Progress(console=console, transient=True, disable=hidden, redirect_stdout=False) as bar:
         task = bar.add_task(escape(label), total=total)
         yield lambda steps=1: bar.advance(task, steps)

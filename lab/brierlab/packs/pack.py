@@ -16,7 +16,6 @@ from brierlab.packs import store
 from brierlab.packs.context import load_context
 from brierlab.packs.replies import PROVENANCES, Replies, no_replies
 from brierlab.packs.splits import MIN_EVENTS, SPLITS
-from brierlab.packs.store import read_manifest
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.records import Quote, Resolution, Snapshot
@@ -229,7 +228,7 @@ def list_packs(*, workspace: WorkspaceLike = None) -> PackList:
     packs, unreadable = [], {}
     for name in pack_names(home):
         try:
-            manifest = read_manifest(home.packs / name)
+            manifest = store.read_manifest(home.packs / name)
         except InputError as error:
             unreadable[name] = str(error)
         else:

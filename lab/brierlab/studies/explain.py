@@ -176,14 +176,14 @@ def explain(
     if shown.empty:
         require_consent("transfer", unseal)
 
-    ready, limits, explained = on_pack(workspace, pack, named.genome), workspace.limits(), []
+    ready, caps, explained = on_pack(workspace, pack, named.genome), workspace.limits().caps(), []
     ledgers = {split: ready.replay(ready.frame(split)) for split in set(shown["split"]) - {""}}
     for row, labels in zip(shown.index, shown.to_dict("records"), strict=True):
         ledger = ledgers.get(labels["split"]) or ready.replay(
             frame_of(pack, np.array([row]), ready.replies)
         )
         at = int(np.searchsorted(ledger.frame.rows, row))
-        explained.append(_decision(ledger, at, limits.caps(), labels))
+        explained.append(_decision(ledger, at, caps, labels))
     if unsealed:
         looks.unseal(workspace, pack, f"explanation of {market}")
     question = found["question"].fillna("").iloc[0]

@@ -51,8 +51,8 @@ BROKERS_BY_NAME: dict[str, type[Broker]] = registry(
     taken=RealConfig.model_fields,
 )
 BROKERS = {known_venue(broker.venue): broker for broker in BROKERS_BY_NAME.values()}
-_OFF = [broker for broker in BROKERS.values() if broker.settings_model().why_off()]
-if len(_OFF) < len(BROKERS_BY_NAME):
+_ALL_START_OFF = all(broker.settings_model().why_off() for broker in BROKERS.values())
+if len(BROKERS) < len(BROKERS_BY_NAME) or not _ALL_START_OFF:
     raise TypeError("Each broker needs a venue of its own, and settings that leave it off.")
 
 
