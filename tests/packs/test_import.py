@@ -126,6 +126,14 @@ def test_provenance_follows_the_recording_time_and_the_training_cutoff(workspace
     assert pack.replies("model")["provenance"].tolist() == [code for *_, code in cases]
 
 
+def test_broken_cutoffs_stop_only_an_import_that_names_a_model(workspace):
+    (workspace.root / "config").mkdir()
+    (workspace.root / "config/cutoffs.toml").write_text("models = [")
+    assert import_pack(table({}), "unnamed", workspace=workspace).size == 1
+    with pytest.raises(InputError, match=r"cutoffs\.toml"):
+        import_pack(table({"model": "new"}), "named", workspace=workspace)
+
+
 def test_columns_can_be_mapped_and_unknown_ones_are_reported(workspace):
     rows = table({"colour": "red", "Last Mid": 0.3}).rename(columns={"market_id": "Ticker"})
     mapping = {"market_id": "Ticker", "price": "Last Mid"}

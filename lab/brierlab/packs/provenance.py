@@ -7,7 +7,7 @@ import pandas as pd
 
 from brierlab.core.arrays import Array
 from brierlab.core.display import counted
-from brierlab.packs.cutoffs import load_cutoffs
+from brierlab.packs.cutoffs import Cutoffs, load_cutoffs
 from brierlab.packs.replies import CONTAMINATED, PROSPECTIVE, PROVENANCES, UNVERIFIED
 from brierlab.packs.store import TIME
 from brierlab.workspace import Workspace
@@ -51,5 +51,6 @@ def cutoff_warnings(
 def _training_cutoffs(workspace: Workspace, models: "pd.Series[Any]") -> Array:
     """Each row's model's training cutoff; NaT where it is unknown."""
     codes, names = models.factorize()
-    cutoffs = [load_cutoffs(workspace).of(name).contaminated_before for name in names]
-    return np.take(pd.Series(cutoffs, dtype=TIME).to_numpy("datetime64[us]"), codes)
+    cutoffs = load_cutoffs(workspace) if any(names) else Cutoffs()
+    trained = [cutoffs.of(name).contaminated_before for name in names]
+    return np.take(pd.Series(trained, dtype=TIME).to_numpy("datetime64[us]"), codes)
