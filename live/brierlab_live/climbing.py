@@ -51,7 +51,8 @@ class Climbs:
         taken, in_event = 0.0, defaultdict[str, float](float)
         for needs, one in waiting:
             left, event = self._orders_left(one), one.snapshot.event_id
-            shut = None if decide.can_enter(one.snapshot, self.limits) else NO_ENTRY
+            genes = self.demand.runner.genome.genes(one.snapshot.category)
+            shut = None if decide.can_enter(genes, one.snapshot, self.limits) else NO_ENTRY
             share = min(CAUTION * (self.led_to_bets[needs] + 1) / (self.asked[needs] or 1), 1.0)
             if why := self.barred.get(one.key) or shut or exhausted(left):
                 self._give_up(one, why)

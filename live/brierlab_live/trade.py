@@ -88,7 +88,9 @@ def decide_tick(
         snapshot, genes = case.snapshot, runner.genome.genes(case.snapshot.category)
         answers = {rung.forecaster: case.answers.get(rung.forecaster) for rung in genes.ladder}
         climbed = decide.forecast(genes, snapshot, answers, limits)
-        ranked.append((decide.offer(snapshot, climbed.probability, limits), case, genes, climbed))
+        ranked.append(
+            (decide.offer(genes, snapshot, climbed.probability, limits), case, genes, climbed)
+        )
     ranked.sort(key=lambda item: -item[0].edge)  # stable, so ties stay in order of market
     records: list[PaperForecast | PaperBet] = []
     bets_before = account.bets - opened

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from brierlab_strategy import rule
 from brierlab_strategy.genome import Genes
@@ -24,7 +25,11 @@ class Forecast:
 
 @dataclass(frozen=True, slots=True)
 class Exposure:
-    """An account as the limits see it, just before one decision."""
+    """An account as the limits see it, just before one purchase and after the tick's sales.
+
+    The counts are of markets. ``holding`` is this market's position in YES shares, negative for NO,
+    and ``sold`` is how many shares of it this tick has sold.
+    """
 
     cash_usd: float
     staked_usd: float = 0.0
@@ -32,6 +37,8 @@ class Exposure:
     spent_today_usd: float = 0.0
     open_count: int = 0
     opened_this_tick: int = 0
+    holding: float = 0.0
+    sold: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +52,18 @@ class Bet:
     shares: float
     fee_usd: float
     bound: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sale:
+    """Shares of ``side`` to sell at ``bid``: for the exit, or to net against the other side."""
+
+    side: Side
+    bid: float
+    edge: float
+    shares: float
+    fee_usd: float
+    why: Literal["exit_edge", "netting"]
 
 
 def market_terms(snapshot: Snapshot) -> Market:
@@ -72,7 +91,7 @@ def forecast(
     steps = [rung.step(column) for column, rung in enumerate(genes.ladder)]
     replies = [_reply(name, answers) for name in names]
     probability, cost, bought, _, needs = rule.climb(
-        market_terms(snapshot), genes.terms(), steps, replies, limits.caps()
+        market_terms(snapshot), genes.terms(), genes.scope(), steps, replies, limits.caps()
     )
     paid = tuple(name for rung, name in enumerate(names) if bought >> rung & 1)
     return Forecast(probability, cost, paid, names[needs] if needs >= 0 else None)
@@ -88,16 +107,33 @@ def _reply(name: str, answers: Mapping[str, Answer | None]) -> rule.Reply:
     return rule.Reply(answer.probability, answer.cost_usd, rule.ANSWERED, answer.closer_look)
 
 
-def offer(snapshot: Snapshot, probability: float, limits: Limits) -> rule.Offer:
-    """The better side. A tick sizes its offers largest edge first, then by venue and market id."""
-    return rule.best_offer(market_terms(snapshot), probability, limits.caps())
+def offer(genes: Genes, snapshot: Snapshot, probability: float, limits: Limits) -> rule.Offer:
+    """The better side. A tick sells, then sizes its offers by edge, and then by venue and id."""
+    return rule.best_offer(market_terms(snapshot), probability, genes.scope(), limits.caps())
+
+
+def sale(
+    genes: Genes, snapshot: Snapshot, probability: float, holding: float, limits: Limits
+) -> Sale | None:
+    """What to sell of a position of ``holding`` YES shares, negative for NO."""
+    side, caps = math.copysign(1.0, holding), limits.caps()
+    bid = rule.best_bid(market_terms(snapshot), probability, side, caps)
+    best = offer(genes, snapshot, probability, limits)
+    shares = rule.shares_sold(abs(holding), side, bid, best, genes.sizing(), caps)
+    if not shares:
+        return None
+    nets = rule.wants(best, genes.min_edge, genes.kelly)
+    return Sale(
+        "yes" if side > 0 else "no", bid.price, bid.edge, shares, shares * bid.fee,
+        "netting" if nets else "exit_edge",
+    )  # fmt: skip
 
 
 def stake_bounds(genes: Genes, best: rule.Offer, account: Exposure, caps: rule.Caps) -> rule.Bounds:
     return rule.stake_bounds(
         best, genes.min_edge, genes.kelly, account.cash_usd, account.staked_usd,
         account.event_staked_usd, account.spent_today_usd, account.open_count,
-        account.opened_this_tick, caps,
+        account.opened_this_tick, account.holding, account.sold, caps,
     )  # fmt: skip
 
 
@@ -131,7 +167,11 @@ def orders_left(exposure: Exposure, limits: Limits) -> dict[str, float]:
     }
 
 
-def can_enter(snapshot: Snapshot, limits: Limits) -> bool:
-    """Whether either side is within the limits on price and time."""
-    market, caps = market_terms(snapshot), limits.caps()
-    return any(not math.isnan(rule.side_terms(market, side, caps)[0]) for side in (1.0, -1.0))
+def can_enter(genes: Genes, snapshot: Snapshot, limits: Limits) -> bool:
+    """Whether either side is within the genes' scope, and the limits on price and time."""
+    market, scope, caps = market_terms(snapshot), genes.scope(), limits.caps()
+    return any(
+        rule.in_scope(market, side, scope)
+        and not math.isnan(rule.side_terms(market, side, caps)[0])
+        for side in (1.0, -1.0)
+    )

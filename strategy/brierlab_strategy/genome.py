@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, create_model, field_validator, model_serializer, model_validator
 
 from brierlab_strategy.errors import InputError, did_you_mean
 from brierlab_strategy.features import FEATURES
 from brierlab_strategy.recipe import Recipe
-from brierlab_strategy.rule import Blend, Step
+from brierlab_strategy.rule import Blend, Scope, Sizing, Step
 from brierlab_strategy.schema import Model, digest, parse
 
+# The genes that leave forecasts as they are, so that a replay can try many at once.
 SIZING_GENES = ("min_edge", "kelly")
+# These are off unless set. A category that goes without one of the default's says so in words.
+OPTIONAL_GENES, OFF = ("exit_edge", "min_price", "max_price", "max_days"), "off"
 
 
 # The free first rung: a log-odds shift of the price, with a weight for each price feature.
@@ -44,15 +48,34 @@ class Rung(Model):
         )  # fmt: skip
 
 
+def _optional(**bounds: Any) -> Any:
+    return Field(None, exclude_if=lambda value: value is None, **bounds)
+
+
 class Genes(Model):
     """How one category forecasts and bets."""
 
     min_edge: float = Field(0.04, ge=0, le=1)
     kelly: float = Field(0.25, ge=0, le=1)
     cost_multiple: float = Field(0.0, ge=0)
+    exit_edge: float | None = _optional(ge=-1, le=1)
+    min_price: float | None = _optional(ge=0, le=1)
+    max_price: float | None = _optional(ge=0, le=1)
+    max_days: float | None = _optional(gt=0)
     blend: Literal["logit", "last"] = "logit"
     stat: Stat = Stat()
     ladder: tuple[Rung, ...] = Field((), max_length=8)
+
+    @field_validator(*OPTIONAL_GENES, mode="before")
+    @classmethod
+    def _read_off(cls, value: Any) -> Any:
+        return None if value == OFF else value
+
+    @model_validator(mode="after")
+    def _prices_in_order(self) -> Self:
+        if (scope := self.scope()).min_price > scope.max_price:
+            raise ValueError("min_price is above max_price; swap them")
+        return self
 
     @model_validator(mode="after")
     def _each_forecaster_once(self) -> Self:
@@ -67,6 +90,15 @@ class Genes(Model):
     def terms(self) -> Blend:
         weights = tuple(getattr(self.stat, name) for name in FEATURES)
         return Blend(weights, any(weights), self.cost_multiple, self.blend == "last")
+
+    def scope(self) -> Scope:
+        dearest = 1.0 if self.max_price is None else self.max_price
+        sells = self.exit_edge is not None
+        return Scope(self.min_price or 0.0, dearest, self.max_days or math.inf, sells)
+
+    def sizing(self) -> Sizing:
+        exit_edge = math.inf if self.exit_edge is None else self.exit_edge
+        return Sizing(self.min_edge, self.kelly, exit_edge)
 
 
 class Genome(Model):
@@ -91,6 +123,15 @@ class Genome(Model):
             for name, genes in data["categories"].items()
         }
         return {**data, "categories": categories}
+
+    @model_serializer(mode="wrap")
+    def _write_off(self, dump: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        data = dump(self)
+        for gene in OPTIONAL_GENES:
+            if gene in data.get("default", ()):
+                for genes in data.get("categories", {}).values():
+                    genes.setdefault(gene, OFF)
+        return data
 
     @property
     def id(self) -> str:
@@ -123,25 +164,30 @@ class Genome(Model):
         used = {name: child.recipes[name] for name in child.forecasters if name in child.recipes}
         return Genome(**{**dict(child), "recipes": used})
 
-    def with_genes(self, values: Mapping[str, float]) -> "Genome":
+    def with_genes(self, values: Mapping[str, float | str | None]) -> "Genome":
         """A child with genes set: ``min_edge`` in every category, ``sports.min_edge`` in one.
 
-        A rung's gene is set on every rung of the ladder.
+        A rung's gene is set on every rung of the ladder. None or ``"off"`` unsets an optional one.
         """
-        data = self.model_dump(include={"default", "categories"})
+        default = _spelled_out(self.default)
+        categories = {name: _spelled_out(genes) for name, genes in self.categories.items()}
         for name, value in sorted(values.items(), key=lambda item: bool(split_gene(item[0])[0])):
             category, gene = split_gene(name)
             if category is None:
-                tables = [data["default"], *data["categories"].values()]
+                tables = [default, *categories.values()]
             else:
-                inherited = Genes.model_validate(data["default"]).model_dump()
-                tables = [data["categories"].setdefault(category, inherited)]
+                tables = [categories.setdefault(category, deepcopy(default))]
             for genes in tables:
                 for table in (genes, genes["stat"], *genes["ladder"]):
                     if gene in table:
-                        table[gene] = float(value)
+                        table[gene] = value if isinstance(value, str | None) else float(value)
+        data = {"default": default, "categories": categories}
         changed = parse(Genome, data, "genes")
         return self.child(default=changed.default, categories=changed.categories)
+
+
+def _spelled_out(genes: Genes) -> dict[str, Any]:
+    return dict.fromkeys(OPTIONAL_GENES) | genes.model_dump()
 
 
 NUMERIC_GENES = tuple(

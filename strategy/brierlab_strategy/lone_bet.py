@@ -27,7 +27,7 @@ def lone_bet(
     event_staked_usd: float = 0.0,
 ) -> LoneBet:
     account = decide.Exposure(limits.bankroll_usd, event_staked_usd=event_staked_usd)
-    bet = decide.size(genes, decide.offer(snapshot, probability, limits), account, limits)
+    bet = decide.size(genes, decide.offer(genes, snapshot, probability, limits), account, limits)
     cost_usd = bet.stake_usd + bet.fee_usd
     if bet.side == "no":
         return LoneBet(bet.stake_usd, -bet.shares, bet.shares - cost_usd)

@@ -1,4 +1,4 @@
-"""The decision rule: climb the ladder, blend, pick a side, size the stake. The only copy.
+"""The decision rule: climb the ladder, blend, pick a side, sell, size the stake. The only copy.
 
 The live loop calls these functions as they are and the replay kernel compiles them, passing array
 records with the same field names. So they use only floats, tuples and ``math``; NaN is "none".
@@ -47,6 +47,23 @@ class Blend(NamedTuple):
     unblended: bool
 
 
+class Scope(NamedTuple):
+    """Where a category may buy, by a side's ask and the days to the deadline; and if it exits."""
+
+    min_price: float
+    max_price: float
+    max_days: float
+    exits: bool
+
+
+class Sizing(NamedTuple):
+    """The genes that turn an offer into an order. With no exit, ``exit_edge`` is infinite."""
+
+    min_edge: float
+    kelly: float
+    exit_edge: float
+
+
 class Step(NamedTuple):
     """A rung as numbers; ``column`` is where its forecaster sits among the replies."""
 
@@ -93,6 +110,15 @@ class Offer(NamedTuple):
     depth_usd: float
 
 
+class Bid(NamedTuple):
+    """What one side's shares would sell for. With no buyer, ``edge`` is minus infinity."""
+
+    price: float
+    fee: float  # per share
+    edge: float  # per share, over the forecast and after the fee
+    depth: float  # in shares
+
+
 def fee_per_share(price: float, rate: float) -> float:
     return rate * price * (1.0 - price)
 
@@ -109,12 +135,31 @@ def signal(answer: float, price: float, step: Step) -> float:
     return tempered(gap, step.squash, step.junk_gap)
 
 
+def is_too_late(market: Market, caps: Caps) -> bool:
+    return market.minutes_left < caps.min_minutes_left or market.minutes_to_start <= 0.0
+
+
+def ask_of(market: Market, side: float) -> float:
+    return market.ask if side > 0 else 1.0 - market.bid
+
+
+def within_horizon(market: Market, scope: Scope) -> bool:
+    """A market with no deadline is beyond any horizon."""
+    return math.isinf(scope.max_days) or market.minutes_left <= 1440.0 * scope.max_days + 1e-6
+
+
+def in_scope(market: Market, side: float, scope: Scope) -> bool:
+    """Whether the genes allow buying a side. The limits have their own say."""
+    ask = ask_of(market, side)
+    outside = ask < scope.min_price - 1e-9 or ask > scope.max_price + 1e-9
+    return within_horizon(market, scope) and not outside
+
+
 def side_terms(market: Market, side: float, caps: Caps) -> tuple[float, float]:
     """One side's ask and its cost with the fee; NaN where the limits forbid an entry."""
-    ask = market.ask if side > 0 else 1.0 - market.bid
+    ask = ask_of(market, side)
     in_range = caps.min_price - 1e-9 <= ask <= caps.max_price + 1e-9
-    too_late = market.minutes_left < caps.min_minutes_left or market.minutes_to_start <= 0.0
-    if too_late or not in_range:
+    if is_too_late(market, caps) or not in_range:
         return math.nan, math.nan
     return ask, ask + fee_per_share(ask, market.fee_rate)
 
@@ -138,9 +183,10 @@ def plausible_gain(market: Market, probability: float, reach: float, caps: Caps)
 
 
 def climb(
-    market: Market, blend: Blend, steps: Sequence[Step], replies: Sequence[Reply], caps: Caps
-) -> Climb:
-    """Climb a ladder as far as it is worth going.
+    market: Market, blend: Blend, scope: Scope, steps: Sequence[Step], replies: Sequence[Reply],
+    caps: Caps,
+) -> Climb:  # fmt: skip
+    """Climb a ladder as far as it is worth going: nowhere, if the scope rules out any order.
 
     A caller that makes replies on demand fills in the one that it needs, and climbs again.
     """
@@ -150,7 +196,9 @@ def climb(
             base += blend.stat[feature] * value
     probability = last_answer = shifted(market.price, base)
     lean, cost, bought, skipped, closer_look = 0.0, 0.0, 0, 0, False
-    for rung in range(len(steps)):
+    may_sell = scope.exits and within_horizon(market, scope)
+    may_order = may_sell or in_scope(market, 1.0, scope) or in_scope(market, -1.0, scope)
+    for rung in range(len(steps) if may_order else 0):
         step = steps[rung]
         if not closer_look and abs(last_answer - market.price) < step.escalate_gap - 1e-9:
             break
@@ -175,7 +223,7 @@ def climb(
     return Climb(probability, cost, bought, skipped, -1)
 
 
-def best_offer(market: Market, probability: float, caps: Caps) -> Offer:
+def best_offer(market: Market, probability: float, scope: Scope, caps: Caps) -> Offer:
     """The side with the larger edge after fees. A probability equal to the price takes neither."""
     best = Offer(0.0, math.nan, 0.0, 0.0, 0.0, 0.0)
     if probability == market.price:
@@ -184,12 +232,45 @@ def best_offer(market: Market, probability: float, caps: Caps) -> Offer:
     for side in (1.0, -1.0):
         ask, cost = side_terms(market, side, caps)
         edge = (probability if side > 0 else 1.0 - probability) - cost
-        if edge > best.edge:
+        if edge > best.edge and in_scope(market, side, scope):
             kelly = edge / (1.0 - cost) * ask / cost / (1.0 + days / HALF_STAKE_DAYS)
             depth = market.yes_depth_usd if side > 0 else market.no_depth_usd
             fee = fee_per_share(ask, market.fee_rate) / ask
             best = Offer(side, ask, edge, fee, kelly, math.inf if math.isnan(depth) else depth)
     return best
+
+
+def best_bid(market: Market, probability: float, side: float, caps: Caps) -> Bid:
+    """Selling a side is buying the other, so it has that one's price, fee and depth.
+
+    The limits on an entry's price do not apply. A probability equal to the price sells nothing.
+    """
+    other = ask_of(market, -side)
+    if probability == market.price or is_too_late(market, caps) or not 0.0 < other < 1.0:
+        return Bid(0.0, 0.0, -math.inf, 0.0)
+    fee = fee_per_share(other, market.fee_rate)
+    edge = (1.0 - probability if side > 0 else probability) - (other + fee)
+    depth = market.no_depth_usd if side > 0 else market.yes_depth_usd
+    return Bid(1.0 - other, fee, edge, math.inf if math.isnan(depth) else depth / other)
+
+
+def wants(offer: Offer, min_edge: float, kelly: float) -> bool:
+    return (offer.side != 0.0) & (offer.edge >= min_edge) & (kelly > 0.0)
+
+
+def shares_sold(
+    held: float, side: float, bid: Bid, offer: Offer, sizing: Sizing, caps: Caps
+) -> float:
+    """How many to sell of the shares ``held`` on a side: all that the book takes, or none.
+
+    They go to make way for the other side, or for the exit, but never while their side is wanted.
+    """
+    wanted = wants(offer, sizing.min_edge, sizing.kelly)
+    sells = offer.side != side if wanted else bid.edge >= sizing.exit_edge
+    # A remnant too small to matter would keep the position open.
+    whole = held <= bid.depth + 1e-6
+    enough = bid.depth * (1.0 - bid.price) >= caps.min_bet_usd
+    return (held if whole else bid.depth if enough else 0.0) if sells else 0.0
 
 
 def stake_bounds(
@@ -202,19 +283,26 @@ def stake_bounds(
     spent_today: float,
     open_count: float,
     opened_this_tick: float,
+    holding: float,
+    sold: float,
     caps: Caps,
 ) -> Bounds:
-    """The largest stake that each of BOUNDS allows."""
+    """The largest stake that each of BOUNDS allows.
+
+    ``holding`` is the market's position in YES shares, negative for NO, once ``sold`` shares have
+    gone to the same book. Adding to it takes no new slot.
+    """
+    adding = holding * offer.side > 0.0
     stake_per_usd = 1.0 / (1.0 + offer.fee_per_usd)
     return (
         math.inf if offer.edge >= min_edge else 0.0,
-        math.inf if open_count < caps.max_open else 0.0,
-        math.inf if opened_this_tick < caps.max_new_per_tick else 0.0,
+        math.inf if adding | (open_count < caps.max_open) else 0.0,
+        math.inf if adding | (opened_this_tick < caps.max_new_per_tick) else 0.0,
         caps.max_bet_usd,
         caps.max_event_usd - event_staked,
         (caps.max_daily_usd - spent_today) * stake_per_usd,
         cash * stake_per_usd,
-        offer.depth_usd,
+        0.0 if holding * offer.side < 0.0 else offer.depth_usd - sold * offer.ask,
         kelly * offer.kelly_stake * (cash + staked),
     )
 

@@ -87,7 +87,7 @@ def test_kappa_declines_a_rung_before_it_is_paid_for():
     ],
 )
 def test_what_bounds_a_stake(fields, stake, bound):
-    offer = decide.offer(snapshot(**fields), 0.8, Limits())
+    offer = decide.offer(Genes(), snapshot(**fields), 0.8, Limits())
     bet = decide.size(Genes(), offer, decide.Exposure(1000), Limits())
     assert (bet.stake_usd, bet.bound) == (stake, bound)
 

@@ -10,6 +10,7 @@ from brierlab.venues.books import quote_from_book
 from brierlab.venues.registry import VENUES, open_venue
 from brierlab.venues.types import Query
 from brierlab_strategy import decide
+from brierlab_strategy.genome import Genes
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.records import Quote, Resolution
 from support.venues import HANG_UP, Reply
@@ -179,7 +180,7 @@ def test_a_game_under_way_is_not_traded(venues, workspace, name):
     assert (listing.starts_at, listing.deadline) == (venues.now - HOUR, venues.now + 7 * DAY)
     for now, side in ((venues.now, 0), (venues.now - 2 * HOUR, 1)):
         snapshot = listing.snapshot(now, Quote(0.4, 0.39, 0.41), "sports")
-        assert decide.offer(snapshot, 0.9, Limits()).side == side
+        assert decide.offer(Genes(), snapshot, 0.9, Limits()).side == side
 
 
 @pytest.mark.parametrize("version", ["v1", "v2"])

@@ -161,6 +161,36 @@ class Settle(PaperBet):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PaperSale(OfMarket):
+    """``shares`` of ``side`` sold at an average ``bid``, for ``proceeds_usd`` before the fee.
+
+    That is ``fraction`` of what each of ``bets`` still held: 1 closes the position. ``least_edge``
+    is the gain over the forecast, a share and after the fee, below which it would not have sold.
+    """
+
+    id: str
+    decided_at: datetime
+    genome: str
+    role: Role
+    category: str
+    event_id: str
+    question: str
+    probability: float
+    side: Side
+    label: str
+    why: Literal["exit_edge", "netting"]
+    bets: tuple[str, ...]
+    fraction: float
+    shares: float
+    bid: float
+    edge: float
+    least_edge: float
+    proceeds_usd: float
+    fee_usd: float
+    fee_rate: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Resolved(OfMarket):
     status: Literal["resolved", "void"]
     payout: float | None
@@ -214,6 +244,7 @@ _KINDS: dict[type, str] = {
     RecordedSnapshot: "snapshot",
     PaperForecast: "forecast",
     PaperBet: "bet",
+    PaperSale: "sale",
     Settle: "settle",
     Resolved: "resolution",
     Correction: "correction",

@@ -146,6 +146,7 @@ def forecast(frame: Frame, genes: Genes | Sequence[Genes], caps: Caps) -> Foreca
     steps = [r.step(frame.forecasters.index(r.forecaster)) for g in tables for r in g.ladder]
     probability, research_usd, bought, skipped, needs, offers = kernel.forecast(
         frame.markets, ladder, np.array([g.terms() for g in tables], kernel.BLEND),
+        np.array([g.scope() for g in tables], kernel.SCOPE),
         np.array(steps, kernel.STEP), np.cumsum([0, *(len(g.ladder) for g in tables)]),
         frame.replies, caps,
     )  # fmt: skip

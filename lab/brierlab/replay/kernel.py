@@ -18,7 +18,9 @@ def record_type(fields: Any) -> np.dtype[Any]:
     return np.dtype([(name, _KINDS[kind]) for name, kind in fields.__annotations__.items()])
 
 
-MARKET, BLEND, STEP, OFFER = map(record_type, (Market, rule.Blend, rule.Step, rule.Offer))
+MARKET, BLEND, SCOPE, STEP, OFFER = map(
+    record_type, (Market, rule.Blend, rule.Scope, rule.Step, rule.Offer)
+)
 # Where a snapshot falls in a replay: it is sized in ``tick`` and settles before ``settling_tick``.
 SCHEDULE = np.dtype(
     [(name, "i4") for name in ("tick", "settling_tick", "day", "event", "category")]
@@ -31,8 +33,8 @@ PRICE_FEATURES = len(FEATURES)
 
 @compiled
 def forecast(
-    markets: Any, ladder: Array, blends: Any, steps: Any, first_step: Array, replies: Any,
-    caps: rule.Caps,
+    markets: Any, ladder: Array, blends: Any, scopes: Any, steps: Any, first_step: Array,
+    replies: Any, caps: rule.Caps,
 ) -> tuple[Array, Array, Array, Array, Array, Array]:  # fmt: skip
     """Climb each snapshot's ladder. Returns the fields of `rule.Climb` as arrays, then offers."""
     count = len(markets)
@@ -42,9 +44,12 @@ def forecast(
     for row in range(count):
         own = ladder[row]
         own_steps = steps[first_step[own] : first_step[own + 1]]
-        climb = rule.climb(markets[row], blends[own], own_steps, replies[row], caps)
+        climb = rule.climb(markets[row], blends[own], scopes[own], own_steps, replies[row], caps)
         probability[row], cost_usd[row], bought[row], skipped[row], needs[row] = climb
-        best, kept = rule.best_offer(markets[row], climb.probability, caps), offers[row]
+        best, kept = (
+            rule.best_offer(markets[row], climb.probability, scopes[own], caps),
+            offers[row],
+        )
         kept.side, kept.ask, kept.edge, kept.fee_per_usd, kept.kelly_stake, kept.depth_usd = best
     return probability, cost_usd, bought, skipped, needs, offers
 
@@ -131,7 +136,7 @@ def trade(
         for g in range(width):
             allowed = rule.stake_bounds(
                 offer, thresholds[g], fractions[g], cash[g], staked[g], in_event[g],
-                spent_today[g], open_count[g], opened[g], caps,
+                spent_today[g], open_count[g], opened[g], 0.0, 0.0, caps,
             )  # fmt: skip
             sized = rule.stake_within(allowed, caps)
             stake[g] = sized
@@ -139,7 +144,7 @@ def trade(
         if len(stakes):
             allowed = rule.stake_bounds(
                 offer, thresholds[0], fractions[0], cash[0], staked[0], in_event[0],
-                spent_today[0], open_count[0], opened[0], caps,
+                spent_today[0], open_count[0], opened[0], 0.0, 0.0, caps,
             )  # fmt: skip
             least = 0
             for bound in range(len(allowed)):

@@ -32,13 +32,13 @@ def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[Rung
     replies = [
         rule.Reply(*reply[: len(rule.Reply._fields)]) for reply in frame.replies[at].tolist()
     ]
-    blend = genes.terms()
-    base = probability = rule.climb(market, blend, [], replies, caps).probability
+    blend, scope = genes.terms(), genes.scope()
+    base = probability = rule.climb(market, blend, scope, [], replies, caps).probability
     traces, stopped = [], False
     for index, step in enumerate(steps):
         ladder, reply, bit = steps[: index + 1], replies[step.column], 1 << index
         gain = rule.plausible_gain(market, probability, step.reach, caps)
-        probability, _, bought, skipped, _ = rule.climb(market, blend, ladder, replies, caps)
+        probability, _, bought, skipped, _ = rule.climb(market, blend, scope, ladder, replies, caps)
         if bought & bit:
             why = "bought" if reply.state == rule.ANSWERED else "bought, but it failed"
         elif skipped & bit:
@@ -47,7 +47,9 @@ def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[Rung
             why = "not reached"
         else:
             # If the rung is reached once κ is set aside, then κ is what stopped the climb.
-            free = rule.climb(market, blend._replace(cost_multiple=0.0), ladder, replies, caps)
+            free = rule.climb(
+                market, blend._replace(cost_multiple=0.0), scope, ladder, replies, caps
+            )
             stopped, why = True, (
                 f"not bought, as its plausible gain of {usd(gain)} is under "
                 f"{genes.cost_multiple:g} times its mean cost of {usd(step.mean_cost_usd)}"
