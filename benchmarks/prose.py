@@ -6,8 +6,7 @@ for the same figures on the text made here.
 """
 
 import random
-
-import zstandard
+from compression import zstd
 
 SYLLABLES = """al an ar ba bel bor ca cor da del do el en fa fer ga gor ha hel in is ja ka kin la
 len li lo ma mar mi mo na nel no or pa per ra ren ri ro sa sen son ta ter to tu va ver vi wa
@@ -97,5 +96,5 @@ if __name__ == "__main__":
     memos = [memo(rng, subject) for subject in subjects[:177]]
     for label, items in {"Questions": questions, "Rules": rules, "Memos": memos}.items():
         text = "\n".join(items).encode()
-        share = len(zstandard.compress(text, 9)) / len(text)
+        share = len(zstd.compress(text, 9)) / len(text)
         print(f"{label}: {len(text) / len(items):.0f} bytes each, compressed to {share:.2f}")

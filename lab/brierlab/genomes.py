@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import tomli_w
 
@@ -33,7 +33,7 @@ class NamedGenome(Result):
     def id(self) -> str:
         return self.genome.id
 
-    def with_genes(self, values: dict[str, float] | None = None, **genes: float) -> "NamedGenome":
+    def with_genes(self, values: dict[str, float] | None = None, **genes: float) -> NamedGenome:
         """A child with genes set, as in ``with_genes({"sports.min_edge": 0.1}, kelly=0.5)``.
 
         A category must be in the genome, the taxonomy or one of the workspace's packs.
@@ -60,7 +60,7 @@ class NamedGenome(Result):
         )
 
 
-GenomeLike: TypeAlias = NamedGenome | Genome | str | os.PathLike[str]
+type GenomeLike = NamedGenome | Genome | str | os.PathLike[str]
 
 
 def check_categories(

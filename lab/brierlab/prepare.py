@@ -48,7 +48,7 @@ class GenomeOnPack:
         return found
 
     @cached_property
-    def _answers(self) -> dict[str, "CachedAnswers"]:
+    def _answers(self) -> dict[str, CachedAnswers]:
         return _from_cache(self.workspace, self.pack, self.genome.forecasters, self.genome.recipes)
 
     @cached_property
@@ -152,7 +152,7 @@ def find_replies(
 
 def _from_cache(
     workspace: Workspace, pack: Pack, names: Iterable[str], recipes: Mapping[str, Recipe]
-) -> dict[str, "CachedAnswers"]:
+) -> dict[str, CachedAnswers]:
     if not (run := [name for name in names if name in recipes or name not in pack.forecasters]):
         return {}
     from brierlab.research.cached import CachedAnswers

@@ -46,7 +46,7 @@ class World:
     """``table`` is in the table format; ``truth`` is each market's chance of YES, by id."""
 
     table: pd.DataFrame
-    truth: "pd.Series[float]"
+    truth: pd.Series[float]
 
 
 def world(

@@ -4,13 +4,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+
+from pydantic import BaseModel
 
 from brierlab.core.files import read_toml
 from brierlab.core.log import Journal
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.limits import Limits
-from brierlab_strategy.schema import ModelT, parse
+from brierlab_strategy.schema import parse
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Workspace:
         own = self.root / relative
         return own if own.exists() else bundled() / relative
 
-    def config(self, name: str, model: type[ModelT]) -> ModelT:
+    def config[ModelT: BaseModel](self, name: str, model: type[ModelT]) -> ModelT:
         """Read ``config/NAME.toml`` afresh."""
         path = self.file(f"config/{name}.toml")
         return parse(model, read_toml(path), str(path))
@@ -65,7 +66,7 @@ class Workspace:
         return self.config("limits", Limits)
 
 
-WorkspaceLike: TypeAlias = Workspace | str | os.PathLike[str] | None
+type WorkspaceLike = Workspace | str | os.PathLike[str] | None
 
 
 def open_workspace(workspace: WorkspaceLike = None) -> Workspace:

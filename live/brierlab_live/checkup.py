@@ -121,11 +121,11 @@ def _examine(contact: Contact) -> Iterator[Finding]:
                 return
 
 
-def _kept(reply: "httpx2.Response") -> dict[str, Any]:
+def _kept(reply: httpx2.Response) -> dict[str, Any]:
     text = storable(reply.text)
     try:
         body = json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         body = text
     url = reply.request.url
     asked = unquote(url.raw_path.decode())

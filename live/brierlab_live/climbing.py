@@ -64,7 +64,7 @@ class Climbs:
         self.asked.update(needs for needs, _ in wave)
         return wave
 
-    def follow(self, champion: "Climbs") -> None:
+    def follow(self, champion: Climbs) -> None:
         """Leave out whatever the champion did."""
         self.left_out |= dict.fromkeys(champion.left_out, SHADOWING)
         self.climbing = [one for one in self.climbing if one.key not in self.left_out]

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 from brierlab.core.clock import Clock
 from brierlab.core.http import Refused
@@ -20,8 +19,6 @@ from brierlab.workspace import Workspace
 from brierlab_live.discovery import load_discovery
 from brierlab_live.settings import live_settings
 from brierlab_strategy.records import Book
-
-T = TypeVar("T")
 
 
 class TickContext:
@@ -55,7 +52,7 @@ class TickContext:
         if self.outages.setdefault((venue, during), outage) is outage:
             self.journal.append("outage", outage, self.clock())
 
-    def call(self, venue: str, during: str, request: Callable[[Client], T]) -> T | None:
+    def call[T](self, venue: str, during: str, request: Callable[[Client], T]) -> T | None:
         """Ask a venue. Any failure is an outage and None: nothing it sends can stop a tick."""
         if (venue, during) in self._down:
             return None
@@ -70,7 +67,7 @@ class TickContext:
         self.calls.setdefault((venue, during), []).append(True)
         return reply
 
-    def by_venue(
+    def by_venue[T](
         self, keys: Iterable[str], during: str, request: Callable[[Client, list[str]], dict[str, T]]
     ) -> dict[str, T]:
         """One batched request to each venue, with the replies under their market keys."""

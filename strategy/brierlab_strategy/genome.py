@@ -158,13 +158,13 @@ class Genome(Model):
     def genes(self, category: str) -> Genes:
         return self.categories.get(category, self.default)
 
-    def child(self, **changes: Any) -> "Genome":
+    def child(self, **changes: Any) -> Genome:
         """A genome descended from this one, holding only the recipes that its ladders name."""
         child = Genome(**{**dict(self), "parent": self.id, "note": "", **changes})
         used = {name: child.recipes[name] for name in child.forecasters if name in child.recipes}
         return Genome(**{**dict(child), "recipes": used})
 
-    def with_genes(self, values: Mapping[str, float | str | None]) -> "Genome":
+    def with_genes(self, values: Mapping[str, float | str | None]) -> Genome:
         """A child with genes set: ``min_edge`` in every category, ``sports.min_edge`` in one.
 
         A rung's gene is set on every rung of the ladder. None or ``"off"`` unsets an optional one.

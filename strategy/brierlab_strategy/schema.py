@@ -5,14 +5,11 @@ import json
 import re
 from collections.abc import Collection
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from brierlab_strategy.errors import InputError, did_you_mean
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
-PartT = TypeVar("PartT", bound=Any)  # a class with a `name` and a `settings_model`
 
 
 class Model(BaseModel):
@@ -21,7 +18,7 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
-def parse(model: type[ModelT], data: Any, place: str) -> ModelT:
+def parse[ModelT: BaseModel](model: type[ModelT], data: Any, place: str) -> ModelT:
     """Validate ``data``, or raise one InputError that names ``place`` and the first bad field."""
     try:
         return model.model_validate(data)
@@ -38,7 +35,7 @@ def parse(model: type[ModelT], data: Any, place: str) -> ModelT:
         raise InputError(": ".join(part for part in (place, field, problem) if part)) from None
 
 
-def registry(*parts: PartT, taken: Collection[str] = ()) -> dict[str, PartT]:
+def registry[PartT: Any](*parts: PartT, taken: Collection[str] = ()) -> dict[str, PartT]:
     """Parts by name. A mistake in one stops the program as it starts, and not at a trade."""
     found: dict[str, PartT] = {}
     for part in parts:

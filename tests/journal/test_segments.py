@@ -1,20 +1,19 @@
 """A stream with segments is the same stream as one that was never compressed."""
 
 import errno
-import io
 import json
 import os
 import random
 import shutil
 import subprocess
 import sys
+from compression import zstd
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from unittest.mock import patch
 
 import duckdb
 import pytest
-import zstandard
 
 import brierlab
 from brierlab.core import archiving, segments
@@ -43,8 +42,7 @@ def stored(journal):
 
 
 def unpacked(journal):
-    packed = io.BytesIO(b"".join(path.read_bytes() for path in stored(journal)))
-    older = zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True).read()
+    older = zstd.decompress(b"".join(path.read_bytes() for path in stored(journal)))
     return older + journal.path.read_bytes()
 
 
@@ -90,7 +88,7 @@ def test_every_way_of_reading_agrees_with_a_plain_log(workspace, long, plain):
 
 def test_sorted_offsets_decompress_each_frame_once(long):
     starts = [entry.start for entry in long.read()]
-    with patch.object(zstandard, "decompress", wraps=zstandard.decompress) as decompress:
+    with patch.object(zstd, "decompress", wraps=zstd.decompress) as decompress:
         list(long.entries_at(starts))
     frames = [call.args[0] for call in decompress.call_args_list]
     assert len(frames) == len(set(frames)) > 10
@@ -143,7 +141,7 @@ def test_stopping_at_any_write_loses_nothing(tmp_path, plain, stop):
         with patch.object(os, "fsync", fsync):
             try:
                 grow(journal, 4)
-            except (KeyboardInterrupt, OSError):
+            except KeyboardInterrupt, OSError:
                 assert journal.verify() in (18, 20, 22)
             if next(calls) <= point:
                 assert stored(journal)

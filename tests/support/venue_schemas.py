@@ -31,7 +31,7 @@ def _typed(words, schema):
     read = {"integer": int, "number": float, "boolean": {"true": True, "false": False}.__getitem__}
     try:
         return read.get(schema.get("type"), str)(word)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return word
 
 

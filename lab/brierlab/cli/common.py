@@ -5,14 +5,12 @@ import sys
 from collections.abc import Callable
 from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from brierlab.core.display import Result
 from brierlab_strategy.errors import InputError
-
-Body = TypeVar("Body", bound=Callable[..., Result])
 
 WorkspaceOption = Annotated[
     Path | None, typer.Option("--workspace", help="Workspace folder; by default, this one.")
@@ -25,7 +23,9 @@ GenomeArgument = Annotated[
 ]
 
 
-def command(app: typer.Typer, name: str | None = None) -> Callable[[Body], Body]:
+def command[Body: Callable[..., Result]](
+    app: typer.Typer, name: str | None = None
+) -> Callable[[Body], Body]:
     """Register a function that takes ``workspace: WorkspaceOption`` and returns a Result."""
 
     def register(body: Body) -> Body:

@@ -1,11 +1,11 @@
 """The one name for a numpy array of any type, and grouping by a column of codes."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 
 def positions(codes: Array, count: int) -> list[Array]:

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import hashlib
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar, cast
+from typing import Any, ClassVar, Protocol, cast
 
 from pydantic import TypeAdapter
 
@@ -29,12 +29,7 @@ class DerivedState(Checkpointed, Protocol):
     def apply(self, entry: JournalEntry) -> None: ...
 
 
-SavedT = TypeVar("SavedT", bound=Checkpointed)
-StateT = TypeVar("StateT", bound=DerivedState)
-T = TypeVar("T")
-
-
-def derive(journal: Journal, kind: type[StateT]) -> StateT:
+def derive[StateT: DerivedState](journal: Journal, kind: type[StateT]) -> StateT:
     """The state after the journal's last acknowledged line."""
     path, state = checkpoint_path(journal, kind.__name__.lower()), kind()
     with contextlib.suppress(OSError):
@@ -57,7 +52,7 @@ def catch_up(journal: Journal, state: DerivedState) -> bool:
     return head != before
 
 
-def decode(kind: type[T], data: Any) -> T:
+def decode[T](kind: type[T], data: Any) -> T:
     """An entry's data as the record that it was written from."""
     record: T = adapter(cast(Any, kind)).validate_python(data)
     return record
@@ -77,7 +72,9 @@ def stamped(state: Checkpointed) -> bytes:
     return _stamp(type(state), body) + b"\n" + body
 
 
-def restored(journal: Journal, kind: type[SavedT], saved: bytes) -> SavedT | None:
+def restored[SavedT: Checkpointed](
+    journal: Journal, kind: type[SavedT], saved: bytes
+) -> SavedT | None:
     """What `stamped` saved, if it is intact and the journal still has the line that it ends at."""
     # InputError is a ValueError: real damage is raised again on reading from the first line.
     with contextlib.suppress(OSError, ValueError):

@@ -6,15 +6,13 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.extending import register_jitable
 
 from brierlab_strategy import rule
 from brierlab_strategy.features import FEATURE_CHAIN
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # All of the strategy, since a price feature may take a helper or a constant from any part of it.
@@ -27,7 +25,7 @@ for _function in {*FEATURE_CHAIN, *(f for f in _FUNCTIONS if inspect.getmodule(f
     register_jitable(error_model="numpy", forceinline=True)(_function)
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile without fast-math, so that results match the rule run as plain Python."""
     # numba's cache watches only the function's own file. Naming the rule makes it watch that too.
     function.__qualname__ += f"_{_RULE_DIGEST}"

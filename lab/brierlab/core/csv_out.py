@@ -27,5 +27,5 @@ def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
-def _as_text(column: "pd.Series[str]") -> "pd.Series[str]":
+def _as_text(column: pd.Series[str]) -> pd.Series[str]:
     return column.mask(column.str.contains(_FORMULA), "'" + column)

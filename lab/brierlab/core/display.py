@@ -41,7 +41,7 @@ class Result(ABC):
         """Sentences to end on, under the table."""
         return []
 
-    def table(self) -> "pd.DataFrame | None":
+    def table(self) -> pd.DataFrame | None:
         """A small table to show under the sentences."""
         if self.shown:
             return self.to_pandas()[list(self.shown)]
@@ -52,13 +52,13 @@ class Result(ABC):
         """Whether the command should exit non-zero after printing this."""
         return False
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         import pandas as pd
 
         table = getattr(self, self.rows_in) if self.rows_in else self.table()
         return pd.json_normalize(self.to_dict()) if table is None else table
 
-    def plot(self, kind: str | None = None) -> "Figure":
+    def plot(self, kind: str | None = None) -> Figure:
         figure: Figure = plugin("figures")(self, kind)
         return figure
 
@@ -91,7 +91,7 @@ class Message(Result):
         return self.text.splitlines()
 
 
-def data_frame(rows: Iterable[Any], columns: list[str] | None = None) -> "pd.DataFrame":
+def data_frame(rows: Iterable[Any], columns: list[str] | None = None) -> pd.DataFrame:
     """For modules that must load without pandas."""
     import pandas as pd
 
@@ -128,7 +128,7 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def _style(table: "pd.DataFrame") -> dict[str, Any]:
+def _style(table: pd.DataFrame) -> dict[str, Any]:
     """Options that give each column of numbers one precision, so that its decimals line up."""
     formatters = {
         name: ("{:,.2f}" if column.abs().max() >= 1 else "{:.4f}").format

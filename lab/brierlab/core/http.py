@@ -27,7 +27,7 @@ LONGEST_WAIT_SECONDS = 30.0
 MAX_BYTES = 32 * 2**20
 MAX_REDIRECTS = 10
 
-_heard: ContextVar["list[httpx2.Response] | None"] = ContextVar("heard", default=None)
+_heard: ContextVar[list[httpx2.Response] | None] = ContextVar("heard", default=None)
 
 
 class Outage(OSError):
@@ -82,7 +82,7 @@ class Http:
         json: Any = None,
         headers: Mapping[str, str] | None = None,
         retry: bool | None = None,
-    ) -> "httpx2.Response":
+    ) -> httpx2.Response:
         """A 2xx reply, or Outage. Only GET is retried unless ``retry`` says otherwise."""
         from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
@@ -96,7 +96,7 @@ class Http:
         query = {key: value for key, value in (params or {}).items() if value is not None}
         return retrying(self._send, method, path, query, json, headers)
 
-    def json(self, reply: "httpx2.Response") -> Any:
+    def json(self, reply: httpx2.Response) -> Any:
         """A reply's JSON. A maintenance page served with status 200 is an outage too."""
         try:
             return reply.json()
@@ -124,7 +124,7 @@ class Http:
         query: dict[str, Any],
         body: Any,
         headers: Mapping[str, str] | None,
-    ) -> "httpx2.Response":
+    ) -> httpx2.Response:
         self._throttle.wait()
         url, parts = self.base_url.rstrip("/") + path, {"json": body, "headers": headers}
         reply = self._exchange(
@@ -143,7 +143,7 @@ class Http:
 
     def _exchange(
         self, method: str, url: str, place: str, max_bytes: int, redirects: int, **parts: Any
-    ) -> "httpx2.Response":
+    ) -> httpx2.Response:
         import httpx2
 
         client, seconds = _client(), self.timeout_seconds
@@ -165,7 +165,7 @@ class Http:
             raise TooLarge(f"{place} sent over {max_bytes:,} bytes.", streamed.status_code)
         return reply
 
-    def _wait(self, state: "RetryCallState") -> float:
+    def _wait(self, state: RetryCallState) -> float:
         error = state.outcome and state.outcome.exception()
         asked = error.retry_after if isinstance(error, Outage) else 0.0
         backoff = self.backoff_seconds * 2.0 ** (state.attempt_number - 1)
@@ -179,7 +179,7 @@ class Http:
 
 
 @contextmanager
-def replies() -> "Iterator[list[httpx2.Response]]":
+def replies() -> Iterator[list[httpx2.Response]]:
     """Every reply, good or bad, that this thread receives within the block."""
     heard: list[httpx2.Response] = []
     outer = _heard.get()
@@ -192,7 +192,7 @@ def replies() -> "Iterator[list[httpx2.Response]]":
             outer += heard
 
 
-def sent_at(reply: "httpx2.Response") -> datetime | None:
+def sent_at(reply: httpx2.Response) -> datetime | None:
     """The server's time by its Date header, plus the time that the reply lay in a cache."""
     from email.utils import parsedate_to_datetime
 
@@ -201,11 +201,11 @@ def sent_at(reply: "httpx2.Response") -> datetime | None:
         date = parsedate_to_datetime(reply.headers.get("date", ""))
         date = date.astimezone(UTC) if date.tzinfo else date.replace(tzinfo=UTC)
         return date + timedelta(seconds=int(age) if age.isdecimal() else 0)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
 
 
-def retry_after(reply: "httpx2.Response") -> float:
+def retry_after(reply: httpx2.Response) -> float:
     """The seconds that a reply asks us to wait, as a number or a date. 0 if it does not say."""
     from email.utils import parsedate_to_datetime
 
@@ -218,7 +218,7 @@ def retry_after(reply: "httpx2.Response") -> float:
 
 
 @functools.cache
-def _client() -> "httpx2.Client":
+def _client() -> httpx2.Client:
     """One connection pool for the process, because loading the trust store is slow."""
     import httpx2
 

@@ -69,7 +69,7 @@ def _in_time(transfer: Callable[..., Any]) -> Callable[..., Any]:
     return bounded
 
 
-def read_within(reply: "httpx2.Response", max_bytes: int) -> "httpx2.Response | None":
+def read_within(reply: httpx2.Response, max_bytes: int) -> httpx2.Response | None:
     """A streamed reply, decoded and held whole; or None as soon as it passes ``max_bytes``."""
     import httpx2
 

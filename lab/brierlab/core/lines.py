@@ -111,7 +111,7 @@ class Damaged(InputError):
     problem = ""
 
     @classmethod
-    def of(cls, path: Path, problem: str) -> "Damaged":
+    def of(cls, path: Path, problem: str) -> Damaged:
         error = cls(f"{path} is damaged: {problem}. Run: brierlab journal repair")
         error.problem = problem
         return error

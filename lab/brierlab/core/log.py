@@ -51,7 +51,7 @@ class Journal:
     def unacknowledged_path(self) -> Path:
         return self.path.with_suffix(".unacknowledged")
 
-    def lock(self) -> "BaseFileLock":
+    def lock(self) -> BaseFileLock:
         """Hold this around a read and the append that depends on it. It is re-entrant."""
         from filelock import FileLock
 
@@ -91,7 +91,7 @@ class Journal:
                 raise ValueError
         except InputError:
             raise
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        except ValueError, KeyError, TypeError, OverflowError, RecursionError:
             raise self._damaged(f"{path.name} is unreadable") from None
         return head
 

@@ -9,6 +9,7 @@ import json
 import struct
 from bisect import bisect_right
 from collections.abc import Sequence
+from compression import zstd
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -57,15 +58,16 @@ class Segment:
 
     def content(self, frame: Frame) -> bytes:
         """A frame's lines, checked against its checksum."""
-        import zstandard
-
         with self.path.open("rb") as file:
             file.seek(frame.position)
             packed = file.read(frame.size)
         try:
-            if zstandard.frame_content_size(packed) == frame.end.offset - frame.start.offset:
-                return zstandard.decompress(packed)
-        except zstandard.ZstdError:
+            if (
+                zstd.get_frame_info(packed).decompressed_size
+                == frame.end.offset - frame.start.offset
+            ):
+                return zstd.decompress(packed)
+        except zstd.ZstdError:
             pass
         lines = f"lines {frame.start.seq + 1} to {frame.end.seq}"
         raise Unreadable(f"{lines}, in {shown(self.path)}, cannot be read")
@@ -107,18 +109,23 @@ def open_segment(folder: Path, last_seq: int) -> Segment:
     raise Unreadable(f"the index of {shown(path)} cannot be read")
 
 
+def compressed(content: bytes, level: int) -> bytes:
+    """One Zstandard frame, with its size and a checksum."""
+    parameter = zstd.CompressionParameter
+    return zstd.compress(
+        content, options={parameter.compression_level: level, parameter.checksum_flag: 1}
+    )
+
+
 def write_segment(folder: Path, start: Cursor, lines: Sequence[bytes]) -> Segment:
     """``lines`` are those after ``start``, and the caller has checked them."""
-    import zstandard
-
-    compressor = zstandard.ZstdCompressor(LEVEL, write_checksum=True)
     frames, packed, first, size, end = [], [], 0, 0, start
     for count, line in enumerate(lines, 1):
         size += len(line)
         if size >= FRAME_BYTES or count == len(lines):
             end = Cursor(start.seq + count, claimed_hash(line), end.offset + size)
             kinds = {claims.kind for claims in map(opening, lines[first:count]) if claims}
-            packed.append(compressor.compress(b"".join(lines[first:count])))
+            packed.append(compressed(b"".join(lines[first:count]), LEVEL))
             frames.append((end, sorted(kinds), len(packed[-1])))
             first, size = count, 0
     index = json.dumps({"start": start, "frames": frames}).encode()

@@ -8,12 +8,12 @@ import contextlib
 import hashlib
 from datetime import datetime
 
-from brierlab.core.checkpoint import StateT, catch_up, checkpoint_path, restored, stamped
+from brierlab.core.checkpoint import DerivedState, catch_up, checkpoint_path, restored, stamped
 from brierlab.core.files import staged
 from brierlab.core.log import START, Journal
 
 
-def vouched(journal: Journal, kind: type[StateT], at: datetime) -> StateT:
+def vouched[StateT: DerivedState](journal: Journal, kind: type[StateT], at: datetime) -> StateT:
     """The state after the journal's last line. If there were new lines, one is added for it."""
     path = checkpoint_path(journal, f"vouched-{kind.__name__.lower()}")
     state, unchanged = kind(), START

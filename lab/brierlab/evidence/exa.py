@@ -72,13 +72,13 @@ def _stored_by(until: datetime, row: Any, now: datetime) -> Evidence | None:
         stored_at = _moment(row.get("snapshotAt") or row["snapshot_at"])
         title, text = str(row.get("title") or ""), str(row.get("text") or "")[:TEXT_CHARS]
         item = Evidence(Exa.name, title, now, text, str(row["url"]), stored_at)
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         return None
     if stored_at > until:
         return None
     try:
         return replace(item, published_at=min(_moment(row["publishedDate"]), stored_at))
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         return item
 
 

@@ -87,5 +87,5 @@ def _articles(body: Any, now: datetime) -> list[Evidence]:
             )
             for article in body.get("articles", [])
         ]
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         raise Uncertain("GDELT sent JSON that is not a list of articles.") from None

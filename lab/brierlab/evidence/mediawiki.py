@@ -153,7 +153,7 @@ class Wiki:
             ):
                 return None
             found = _read_revision(page["revisions"][0]) if page.get("revisions") else _Revision()
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise Uncertain("Wikipedia sent JSON that is not a page's revision.") from None
         if found.saved_at > as_of.timestamp():
             raise Uncertain("Wikipedia sent a later revision than was asked for.")
@@ -167,7 +167,7 @@ class Wiki:
                 ledir="newer", lelimit=1,
             )  # fmt: skip
             return str(reply["logevents"][0]["params"]["target_title"])
-        except (Uncertain, LookupError, TypeError):
+        except Uncertain, LookupError, TypeError:
             return ""
 
     def _query(self, ask: Query, **params: Any) -> Any:

@@ -53,7 +53,7 @@ class PageStore:
             with closing(sqlite3.connect(self._path, timeout=30, isolation_level=None)) as db:
                 db.executescript(_SCHEMA)
                 return db.execute(sql, values).fetchall()
-        except (sqlite3.OperationalError, OSError):  # busy, full or read-only
+        except sqlite3.OperationalError, OSError:  # busy, full or read-only
             return []
         except sqlite3.DatabaseError:
             self._path.unlink(missing_ok=True)

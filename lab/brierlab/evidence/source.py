@@ -77,5 +77,5 @@ class Traits:
     first_wait_seconds: float = 5.0
 
     @classmethod
-    def of(cls, source: object) -> "Traits":
+    def of(cls, source: object) -> Traits:
         return cls(**{name: getattr(source, name, usual) for name, usual in vars(cls()).items()})

@@ -61,7 +61,7 @@ class Subject:
         words = (word if word.isupper() else word.lower() for word in (*named, *rest))
         return list(dict.fromkeys(words))[:MAX_KEYWORDS]
 
-    def without(self, title: str) -> "Subject":
+    def without(self, title: str) -> Subject:
         """The rest of the subject, for searching within a page that has this title."""
         known = set(terms(title))
         names = tuple(name for name in self.names if not known.issuperset(terms(name)))

@@ -29,7 +29,7 @@ class Judged(NamedTuple):
     verified: bool
     answers: dict[str, float]
 
-    def is_same(self, other: "Judged") -> bool:
+    def is_same(self, other: Judged) -> bool:
         shared = self.answers.keys() & other.answers.keys()
         if len(shared) < FEWEST_SHARED:
             return self.name == other.name

@@ -4,7 +4,6 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 
@@ -25,8 +24,8 @@ from brierlab_strategy.errors import InputError, did_you_mean
 UNNAMED_FORECASTER = "imported"
 FORMATS = ("table", "phil", "forecastbench")
 
-OneSource: TypeAlias = pd.DataFrame | str | os.PathLike[str]
-Sources: TypeAlias = OneSource | Sequence[OneSource]
+type OneSource = pd.DataFrame | str | os.PathLike[str]
+type Sources = OneSource | Sequence[OneSource]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".xlsx")
 

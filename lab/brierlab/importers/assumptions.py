@@ -1,6 +1,7 @@
 """Filling in what a table leaves out: categories, spreads, fees, costs and provenance."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -88,7 +89,7 @@ def complete_forecasts(
         day = forecasts["recorded_at"].fillna(decided).dt.floor("D")
         costs = costs.fillna(token_costs(usage.assign(day=day)[priceable]))
     provenance = declared_provenance(workspace, forecasts, snapshots)
-    counts = {
+    counts: dict[str, Any] = {
         "The cost of {} is priced from tokens, at that day's list price.": (
             priceable & costs.notna()
         ).sum(),
@@ -108,7 +109,7 @@ def complete_forecasts(
     return forecasts, notes + cutoff_warnings(workspace, forecasts, snapshots["decided_at"])
 
 
-def _lookalikes(column: "pd.Series[str]", what: str) -> list[str]:
+def _lookalikes(column: pd.Series[str], what: str) -> list[str]:
     spellings = defaultdict(list)
     for name in sorted(column.unique()):
         spellings[plain_label(name).strip(".")].append(name)

@@ -205,7 +205,7 @@ def _interpret(sheet: Sheet, dates: str | None) -> dict[str, Any]:
     return typed | {"venue": venues}
 
 
-def _venues(column: "pd.Series[Any]") -> "pd.Categorical[Any]":
+def _venues(column: pd.Series[Any]) -> pd.Categorical[Any]:
     names = [plain_label(name) or UNKNOWN_VENUE for name in column.cat.categories]
     # An empty cell has code -1, which takes the name added at the end.
     return pd.Categorical(pd.Index([*names, UNKNOWN_VENUE], dtype="str"))[

@@ -11,7 +11,7 @@ _MILLION = 1_000_000
 _PEAK_HOUR = pd.Timedelta(hours=8)  # some providers discount their nights
 
 
-def token_costs(usage: pd.DataFrame) -> "pd.Series[float]":
+def token_costs(usage: pd.DataFrame) -> pd.Series[float]:
     """From ``model``, ``day`` and the token counts; NaN for a model without a list price."""
     steps = np.ceil(usage["input_tokens"] / _TIER_STEP).clip(lower=1)
     tiers = usage[["model", "day"]].assign(tokens=steps.astype("int64") * _TIER_STEP)

@@ -57,7 +57,7 @@ def _read(
                 entries, malformed = readable(page.rows, client.entry)
                 progress.add_page(name, page, malformed, *_sift(plan, entries))
                 yield len(page.rows)
-        except (Incomplete, Refused):
+        except Incomplete, Refused:
             # The cursor may be what is wrong, so the next run reads this feed from its start.
             progress.forget_feed(name)
             raise

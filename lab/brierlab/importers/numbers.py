@@ -28,7 +28,7 @@ def read_numbers(column: Any, kind: str, decimal_comma: bool) -> NDArray[np.floa
     return np.asarray(spelled_numbers(text, kind, decimal_comma), np.float64)
 
 
-def spelled_numbers(text: "pd.Series[str]", kind: str, decimal_comma: bool) -> "pd.Series[float]":
+def spelled_numbers(text: pd.Series[str], kind: str, decimal_comma: bool) -> pd.Series[float]:
     """NaN where blank, and infinity where the text is not one clear number of this kind."""
     plain = text.str.lower().str.replace("[\\s\u00a0\u202f'’$]|usd", "", regex=True)
     plain = plain.str.replace("−", "-")

@@ -26,12 +26,12 @@ _OUTCOMES = {
 _FRACTIONS = ("mkt", "prob", "scalar")
 
 
-def read_outcomes(sheet: Sheet, venues: "pd.Categorical[Any]") -> "pd.Series[float]":
+def read_outcomes(sheet: Sheet, venues: pd.Categorical[Any]) -> pd.Series[float]:
     """YES's payout, VOID, or NaN while pending."""
     column = sheet.rows["outcome"]
     spellings = column.cat.categories.astype("str")
 
-    def says(*words: str) -> "pd.Series[bool]":
+    def says(*words: str) -> pd.Series[bool]:
         return column.isin(spellings[spellings.str.lower().isin(words)])
 
     outcomes = per_distinct(column, _payouts)
@@ -47,17 +47,17 @@ def read_outcomes(sheet: Sheet, venues: "pd.Categorical[Any]") -> "pd.Series[flo
     return outcomes.mask(says("n/a") & (venues == "manifold"), VOID)
 
 
-def read_flags(sheet: Sheet, name: str) -> "pd.Series[float]":
+def read_flags(sheet: Sheet, name: str) -> pd.Series[float]:
     flags = per_distinct(sheet.rows[name], lambda text: _words(text, _FLAGS, np.inf))
     sheet.refuse(np.isinf(flags), name, "{} is neither true nor false. Use either.")
     return flags
 
 
-def _payouts(text: "pd.Series[str]") -> "pd.Series[float]":
+def _payouts(text: pd.Series[str]) -> pd.Series[float]:
     payouts = spelled_numbers(text, "share", decimal_comma=False)
     return _words(text, _OUTCOMES, payouts.where(payouts.between(0, 1), np.inf))
 
 
-def _words(text: "pd.Series[str]", meanings: dict[str, float], other: Any) -> "pd.Series[float]":
+def _words(text: pd.Series[str], meanings: dict[str, float], other: Any) -> pd.Series[float]:
     lowered = text.str.lower()
     return lowered.map(meanings).astype("float64").where(lowered.isin(meanings), other)

@@ -33,7 +33,7 @@ def add_paths(snapshots: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     )
     by_venue = (points["venue"] != UNKNOWN_VENUE).any()
 
-    def keys(rows: pd.DataFrame) -> "pd.Series[str]":
+    def keys(rows: pd.DataFrame) -> pd.Series[str]:
         return rows["venue"] + ":" + rows["market_id"] if by_venue else rows["market_id"]
 
     market, markets = keys(snapshots).factorize()
@@ -61,7 +61,7 @@ def add_paths(snapshots: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     )
 
 
-def _latest(points: pd.DataFrame, market: Array, times: "pd.Series[Any]") -> Array:
+def _latest(points: pd.DataFrame, market: Array, times: pd.Series[Any]) -> Array:
     """The position of each market's last point at or before its time, or -1."""
     wanted = pd.DataFrame({"market": market, "at": times.astype(TIME)}).sort_values("at")
     known = points[["market", "at"]].reset_index(names="point").sort_values("at")

@@ -95,7 +95,7 @@ def _as_sheet(frame: pd.DataFrame, file: Path, forecaster: str) -> Sheet:
     return Sheet(sheet.rows, sheet.their_names)
 
 
-def _face(rows: pd.DataFrame, label: "pd.Series[str]") -> None:
+def _face(rows: pd.DataFrame, label: pd.Series[str]) -> None:
     """Restate rows in terms of ``label``, so that all rows of a market mean the same by YES."""
     turned = rows["yes_label"].astype("str") != label
     old = rows.reindex(columns=["price", "probability", "bid", "ask", "outcome"])

@@ -110,7 +110,7 @@ def _frame(frame: pd.DataFrame) -> Source:
     return Source("DataFrame", header, batches(), first_row=0)
 
 
-def _array(column: "pd.Series[Any]") -> Any:
+def _array(column: pd.Series[Any]) -> Any:
     # Objects may be of mixed types, or integers of any length.
     mixed = column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype)
     return pa.array(column.astype("str") if mixed else column, from_pandas=True)

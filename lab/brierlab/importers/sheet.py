@@ -67,11 +67,11 @@ def join_sheets(sheets: list[Sheet]) -> Sheet:
     )
 
 
-def constant(text: str, count: int) -> "pd.Categorical[Any]":
+def constant(text: str, count: int) -> pd.Categorical[Any]:
     return pd.Categorical.from_codes(np.zeros(count, np.int8), pd.Index([text], dtype="str"))
 
 
-def per_distinct(column: "pd.Series[Any]", change: Callable[[Any], Any]) -> "pd.Series[Any]":
+def per_distinct(column: pd.Series[Any], change: Callable[[Any], Any]) -> pd.Series[Any]:
     """Apply ``change`` to a categorical column's distinct values, rather than to every row."""
     changed = change(pd.Series(column.cat.categories, dtype="str"))
     spread = changed.array.take(column.cat.codes.to_numpy(np.intp), allow_fill=True)

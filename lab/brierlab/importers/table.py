@@ -54,7 +54,7 @@ def read_snapshots(sheet: Sheet) -> tuple[pd.DataFrame, NDArray[np.intp]]:
     times = dict.fromkeys(("resolved_at", "deadline"), TABLES["resolutions"]["resolved_at"])
     snapshots[[*needed, *times]] = conform(snapshots, needed | times)
 
-    def refuse(bad: "pd.Series[bool]", name: str, problem: str, other: str) -> None:
+    def refuse(bad: pd.Series[bool], name: str, problem: str, other: str) -> None:
         def explain(position: int) -> str:
             found = snapshots.iloc[snapshot[position]]
             return problem.format(found[name], found[other])

@@ -39,7 +39,7 @@ def quick_times(column: Any) -> Any:
     return None
 
 
-def read_times(sheet: Sheet, names: list[str], order: str | None) -> dict[str, "pd.Series[Any]"]:
+def read_times(sheet: Sheet, names: list[str], order: str | None) -> dict[str, pd.Series[Any]]:
     """Parse a file's time columns together, since one date such as 25/03 settles their order."""
     if order not in (None, *DATE_ORDERS):
         raise InputError(f"--dates is day-first or month-first (got {order!r}).")
@@ -87,7 +87,7 @@ def _date_order(sheet: Sheet, names: list[str]) -> str | None:
     return None
 
 
-def _parse(text: "pd.Series[str]", day_first: bool) -> "pd.Series[Any]":
+def _parse(text: pd.Series[str], day_first: bool) -> pd.Series[Any]:
     """NaT for what cannot be read."""
     for zone in ("UTC", None):
         try:

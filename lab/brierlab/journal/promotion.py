@@ -42,19 +42,19 @@ class Promotion:
         """Whether the evidence, and not the operator, chose to stop betting."""
         return self.basis == "verdict" and not self.named().genome.trades
 
-    def named(self) -> "NamedGenome":
+    def named(self) -> NamedGenome:
         from brierlab.genomes import NamedGenome, parse_genome
 
         return NamedGenome(self.name, parse_genome(self.genome, f"The promotion of {self.name}"))
 
-    def pinned(self) -> "Genome":
+    def pinned(self) -> Genome:
         """The genome holding the recipes that it runs with."""
         return replace(self, genome={**self.genome, "recipes": self.recipes}).named().genome
 
 
-def stored_recipe(recipe: "Recipe") -> dict[str, Any]:
+def stored_recipe(recipe: Recipe) -> dict[str, Any]:
     return recipe.model_dump(mode="json", exclude_defaults=True)
 
 
-def recipe_version(recipe: "Recipe | dict[str, Any]") -> str:
+def recipe_version(recipe: Recipe | dict[str, Any]) -> str:
     return digest(recipe if isinstance(recipe, dict) else stored_recipe(recipe))[:6]

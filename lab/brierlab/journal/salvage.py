@@ -4,13 +4,12 @@ import hashlib
 import heapq
 import io
 from collections.abc import Iterable, Iterator
+from compression import zstd
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
-
-import zstandard
 
 from brierlab.core import lines
 from brierlab.core.lines import Cursor, Opening
@@ -19,7 +18,7 @@ from brierlab.core.segments import listed, segment_path
 
 # Lines that were moved are put back if they are within this many of their place.
 _REORDERED = 1_000
-_CHECKSUM_FLAG = 0b100
+_FRAME_HEADER, _CHECKSUM_FLAG = b"\x28\xb5\x2f\xfd", 0b100
 _FED_BYTES = 4096
 
 
@@ -132,11 +131,11 @@ def _in_order(found: Iterable[Line]) -> Iterator[Line]:
 def _frames(path: Path) -> Iterator[bytes]:
     """As much of each frame as will decompress, without trusting the index or the checksums."""
     packed, start = bytearray(path.read_bytes()), -1
-    while 0 <= (start := packed.find(zstandard.FRAME_HEADER, start + 1)) < len(packed) - 4:
+    while 0 <= (start := packed.find(_FRAME_HEADER, start + 1)) < len(packed) - 4:
         rest = packed[start:]
         rest[4] &= ~_CHECKSUM_FLAG
-        frame, content = zstandard.ZstdDecompressor().decompressobj(), []
-        with suppress(zstandard.ZstdError):
+        frame, content = zstd.ZstdDecompressor(), []
+        with suppress(zstd.ZstdError):
             for place in range(0, len(rest), _FED_BYTES):
                 if frame.eof:
                     break

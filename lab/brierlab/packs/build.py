@@ -157,7 +157,7 @@ def freeze(
 def _holds(folder: Path, content: str) -> bool:
     try:
         return bool(store.read_manifest(folder)["hash"] == content)
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 

@@ -55,9 +55,7 @@ _SIDES = rf"(?P<one>{_NAME}) (?:vs?\.?|versus|beat|defeat) (?:the )?(?P<two>{_NA
 _MOST_ON_A_GAME = 64
 
 
-def assign_events(
-    snapshots: pd.DataFrame, slugs: "pd.Series[str]"
-) -> tuple[pd.DataFrame, list[str]]:
+def assign_events(snapshots: pd.DataFrame, slugs: pd.Series[str]) -> tuple[pd.DataFrame, list[str]]:
     """Each snapshot's ``event_id``, dense ``event`` and ``event_inferred``; and notes on them."""
     # A market's later snapshots say nothing new, and a long record has several times as many.
     naming = ["venue", "market_id", "event_id", "event_inferred"]
@@ -72,7 +70,7 @@ def assign_events(
     return events.take(alike).set_axis(snapshots.index), notes
 
 
-def _assign(snapshots: pd.DataFrame, slugs: "pd.Series[str]") -> tuple[pd.DataFrame, list[str]]:
+def _assign(snapshots: pd.DataFrame, slugs: pd.Series[str]) -> tuple[pd.DataFrame, list[str]]:
     market, names = (snapshots["venue"] + ":" + snapshots["market_id"]).factorize()
     given = (snapshots["event_id"] != "").to_numpy()
     links = [(market[given], snapshots["event_id"][given].factorize()[0])]
@@ -123,7 +121,7 @@ def _most_siblings(markets: int) -> int:
     return max(12, min(64, markets // 10), markets // 200)
 
 
-def _sibling_groups(markets: pd.DataFrame, most: int) -> Iterator[tuple["pd.Series[int]", int]]:
+def _sibling_groups(markets: pd.DataFrame, most: int) -> Iterator[tuple[pd.Series[int], int]]:
     """For each rule, a group number for the markets that it applies to, and its largest group."""
     ids, slugs = markets["market_id"], markets["slug"]
     slugs_or_ids = slugs.where(slugs != "", ids)
@@ -143,7 +141,7 @@ def _sibling_groups(markets: pd.DataFrame, most: int) -> Iterator[tuple["pd.Seri
 
 def _by_wording(
     markets: pd.DataFrame, most: int, total: int
-) -> Iterator[tuple["pd.Series[int]", int]]:
+) -> Iterator[tuple[pd.Series[int], int]]:
     # Words that many markets carry, with nothing to tell them apart, are only a placeholder.
     codes = markets["question"].factorize()[0]
     alike = markets.duplicated(["ends", "venue", "question", "yes_label"], keep=False)
@@ -154,7 +152,7 @@ def _by_wording(
     no_deadline = markets.loc[markets["deadline"].isna(), ["venue", "words", "yes_label"]]
     asked = no_deadline.groupby(list(no_deadline), sort=False).ngroup()
 
-    def same(wording: "pd.Series[str]", recurs: bool = True) -> list["pd.Series[int]"]:
+    def same(wording: pd.Series[str], recurs: bool = True) -> list[pd.Series[int]]:
         """Groups that end at one moment; and without a deadline, that resolved at about one."""
         keys = _numbered(wording)
         keys = keys[np.bincount(keys)[keys] > 1]
@@ -190,6 +188,6 @@ def _by_wording(
             yield groups, most
 
 
-def _numbered(keys: "pd.Series[str]") -> "pd.Series[int]":
+def _numbered(keys: pd.Series[str]) -> pd.Series[int]:
     keys = keys.dropna()
     return pd.Series(keys.factorize()[0], keys.index)

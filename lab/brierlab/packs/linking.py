@@ -20,19 +20,19 @@ _STOCK_PHRASES = (
 _NO_QUESTION = rf"(?i)^[^\pL\pN]*(?:{_STOCK_PHRASES})?[^\pL\pN]*$"
 
 
-def says_nothing(questions: "pd.Series[str]") -> "pd.Series[bool]":
+def says_nothing(questions: pd.Series[str]) -> pd.Series[bool]:
     """Whether each is a stock phrase that stands where a question should be."""
     found = pc.match_substring_regex(pa.array(questions), _NO_QUESTION)
-    return pd.Series(np.asarray(found, bool), questions.index)
+    return pd.Series(np.asarray(found, bool), questions.index, dtype=bool)
 
 
 # Arrow is called directly because pandas would run these patterns row by row, in Python.
-def extract(text: "pd.Series[str]", pattern: str, group: str = "key") -> "pd.Series[str]":
+def extract(text: pd.Series[str], pattern: str, group: str = "key") -> pd.Series[str]:
     found = pc.struct_field(pc.extract_regex(pa.array(text), pattern), group)
     return pd.Series(pd.array(found, dtype="str"), text.index)
 
 
-def substitute(text: "pd.Series[str]", pattern: str, replacement: str) -> "pd.Series[str]":
+def substitute(text: pd.Series[str], pattern: str, replacement: str) -> pd.Series[str]:
     replaced = pc.replace_substring_regex(pa.array(text), pattern, replacement)
     return pd.Series(pd.array(replaced, dtype="str"), text.index)
 

@@ -54,7 +54,7 @@ def touching(
     return [entry for entry in entries if entry.data["markets"] in touched]
 
 
-def shared_ids(workspace: Workspace, name: str, markets: pd.DataFrame) -> "pd.Series[str]":
+def shared_ids(workspace: Workspace, name: str, markets: pd.DataFrame) -> pd.Series[str]:
     """The ids of those markets that are among the ones kept under ``name``."""
     seen = _read(workspace, name)
     if seen is None and (seen := _rebuilt(workspace, name)) is None:
@@ -98,7 +98,7 @@ def _read(workspace: Workspace, name: str) -> pd.DataFrame | None:
     try:
         check_parquet(path)
         seen = pd.read_parquet(path, columns=["market_id", "payout"])
-    except (OSError, ValueError, LookupError, TypeError, pa.ArrowException):
+    except OSError, ValueError, LookupError, TypeError, pa.ArrowException:
         return None
     return seen if name.startswith(_BY_PACK) or _is_named(seen, name) else None
 
@@ -130,7 +130,7 @@ def _rebuilt(workspace: Workspace, name: str) -> pd.DataFrame | None:
     return None
 
 
-def _perhaps_seen(workspace: Workspace, name: str, markets: pd.DataFrame) -> "pd.Series[str]":
+def _perhaps_seen(workspace: Workspace, name: str, markets: pd.DataFrame) -> pd.Series[str]:
     """All of them, but for those that are known to have resolved only after the look."""
     _warn_of_loss(_path(workspace, name))
     now, ids = datetime.now(UTC), markets["market_id"]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,7 @@ class Pack(Result):
     split_method: str
     simulated: bool
     manifest: dict[str, Any] = field(hash=False)
-    _columns: dict[str, "pd.Series[Any]"] = field(default_factory=dict, compare=False)
+    _columns: dict[str, pd.Series[Any]] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:
@@ -101,7 +101,7 @@ class Pack(Result):
         found = store.read(self.path, "forecasts", names, forecaster)
         row = found["row"].to_numpy(np.intp)
 
-        def total(values: "pd.Series[Any] | None") -> Array:
+        def total(values: pd.Series[Any] | None) -> Array:
             return np.bincount(row, None if values is None else values.fillna(0), self.size)
 
         asked, answers = total(None) > 0, total(found["probability"].notna())
@@ -196,7 +196,7 @@ class Pack(Result):
         return {**vars(self), "_columns": {}}
 
 
-PackLike: TypeAlias = Pack | str | os.PathLike[str]
+type PackLike = Pack | str | os.PathLike[str]
 
 
 def load_pack(pack: PackLike, *, workspace: WorkspaceLike = None) -> Pack:
@@ -272,7 +272,7 @@ def _is_pack(folder: Path) -> bool:
     return (folder / store.MANIFEST).is_file() or (folder / "snapshots.parquet").is_file()
 
 
-def _plain_values(column: "pd.Series[Any]") -> list[Any]:
+def _plain_values(column: pd.Series[Any]) -> list[Any]:
     """Python values, with None for what is missing."""
     values = column.dt.to_pydatetime() if column.dtype == store.TIME else column
     return list(np.where(column.isna(), None, np.asarray(values, object)))  # type: ignore[call-overload]

@@ -15,7 +15,7 @@ from brierlab.workspace import Workspace
 
 def declared_provenance(
     workspace: Workspace, forecasts: pd.DataFrame, snapshots: pd.DataFrame
-) -> "pd.Categorical[str]":
+) -> pd.Categorical[str]:
     """Judge each forecast by its own ``recorded_at`` and ``model``.
 
     None is sealed: that needs frozen evidence, and a table cannot show what its forecaster read.
@@ -34,7 +34,7 @@ def declared_provenance(
 
 
 def cutoff_warnings(
-    workspace: Workspace, forecasts: pd.DataFrame, decided_at: "pd.Series[Any]"
+    workspace: Workspace, forecasts: pd.DataFrame, decided_at: pd.Series[Any]
 ) -> list[str]:
     """A sentence for each model whose training cutoff contradicts its declared provenance."""
     decided = decided_at.to_numpy("datetime64[us]")[forecasts["row"]]
@@ -48,7 +48,7 @@ def cutoff_warnings(
     ]
 
 
-def _training_cutoffs(workspace: Workspace, models: "pd.Series[Any]") -> Array:
+def _training_cutoffs(workspace: Workspace, models: pd.Series[Any]) -> Array:
     """Each row's model's training cutoff; NaT where it is unknown."""
     codes, names = models.factorize()
     cutoffs = load_cutoffs(workspace) if any(names) else Cutoffs()

@@ -1,6 +1,6 @@
 """One forecaster's answers to every snapshot of a pack, as an array that the kernel reads."""
 
-from typing import TypeAlias, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -22,7 +22,7 @@ REPLY = np.dtype(
 PROVENANCES: tuple[Provenance, ...] = get_args(Provenance)
 PROSPECTIVE, SEALED, UNVERIFIED, CONTAMINATED = range(len(PROVENANCES))
 
-Replies: TypeAlias = Array
+type Replies = Array
 
 
 def no_replies(count: int, state: int) -> Replies:

@@ -25,11 +25,11 @@ class Splits:
     """Each snapshot's split, or the reason that it has none."""
 
     method: str
-    split: "pd.Series[str]"
-    left_out: "pd.Series[str]"
+    split: pd.Series[str]
+    left_out: pd.Series[str]
 
 
-def make_splits(snapshots: pd.DataFrame, before: "pd.Series[str] | None" = None) -> Splits:
+def make_splits(snapshots: pd.DataFrame, before: pd.Series[str] | None = None) -> Splits:
     """Split by time if each part gets enough events, else by event.
 
     ``before`` is given when a pack is extended: each row's split in the old pack, "" where it
@@ -50,7 +50,7 @@ def make_splits(snapshots: pd.DataFrame, before: "pd.Series[str] | None" = None)
         rolled = past.groupby(snapshots["event"]).min().reindex(events.index).to_numpy(float)
         latest = microseconds(snapshots["decided_at"])[past.notna()].max(initial=0)
         rolled = _rebalanced(events, rolled)
-        places = _rolled_by_time(events, rolled, latest)
+        places = _rolled_by_time(events, rolled, int(latest))
     method = "time" if np.bincount(places, minlength=3)[:3].min() >= MIN_EVENTS else "event"
     if method == "event" and before is None:
         names = snapshots["event_id"].groupby(snapshots["event"]).first()
@@ -129,7 +129,7 @@ def _rolled_by_time(events: pd.DataFrame, rolled: Array, latest: int) -> NDArray
     return np.select([fresh, known > begins], [TRANSFER, PURGED], older)
 
 
-def _by_hash(event_ids: "pd.Series[str]") -> NDArray[np.intp]:
+def _by_hash(event_ids: pd.Series[str]) -> NDArray[np.intp]:
     """Deal events out in the order of a fixed hash of their ids."""
     order = np.argsort(pd.util.hash_array(event_ids.to_numpy(object)), kind="stable")
     places = np.empty(len(order), np.intp)

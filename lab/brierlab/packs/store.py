@@ -189,7 +189,7 @@ def _canonical_text(codes: Any, lengths: Any, distinct: Iterable[pa.Array]) -> I
         yield memoryview(text.buffers()[2] or b"")[: pc.binary_length(text).to_numpy().sum()]
 
 
-def _canonical(column: "pd.Series[Any]", kind: str) -> Iterable[Any]:
+def _canonical(column: pd.Series[Any], kind: str) -> Iterable[Any]:
     if kind in ("str", "category"):
         distinct: Any
         if isinstance(column.dtype, pd.CategoricalDtype):  # without a Python string for each
@@ -207,7 +207,7 @@ def _canonical(column: "pd.Series[Any]", kind: str) -> Iterable[Any]:
     return [np.where(np.isnan(values), np.inf, values + 0.0)]
 
 
-def microseconds(times: "pd.Series[Any]") -> NDArray[np.int64]:
+def microseconds(times: pd.Series[Any]) -> NDArray[np.int64]:
     """Times since 1970. A missing one is the smallest integer."""
     return times.to_numpy("datetime64[us]").view(np.int64)
 
@@ -253,7 +253,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         manifest = dict(json.loads(path.read_bytes()))
         checksum = manifest.pop("checksum", None)
         intact = checksum == digest(manifest)
-    except (ValueError, TypeError, FileNotFoundError):
+    except ValueError, TypeError, FileNotFoundError:
         raise damaged(path) from None
     check_format(manifest.get("format"), FORMAT, str(path))
     if not intact:

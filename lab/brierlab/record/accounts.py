@@ -45,7 +45,7 @@ class Account:
     def staked_usd(self) -> float:
         return sum(bet.stake_usd for bet in self.open.values())
 
-    def copy(self) -> "Account":
+    def copy(self) -> Account:
         return replace(self, open=dict(self.open), unbilled_usd=dict(self.unbilled_usd))
 
     def spent_on(self, day: date) -> float:

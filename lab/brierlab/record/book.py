@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from brierlab.core.checkpoint import decode
 from brierlab.core.clock import EPOCH, from_micros, to_micros
@@ -21,7 +21,6 @@ from brierlab.workspace import Workspace
 from brierlab_strategy.records import Resolution
 
 ROWS_AT_ONCE = 50_000
-T = TypeVar("T")
 # In the queries, a + before a column keeps SQLite from choosing that column's index.
 _JOINED = "forecasts f JOIN markets m ON m.id = f.market"
 _SETTLED = "SELECT settle_line FROM bets WHERE settle_line IS NOT NULL"
@@ -219,7 +218,7 @@ class PaperBook(BookFile):
     def _column(self, sql: str, *values: Any) -> list[Any]:
         return [value for (value,) in self.query(sql, *values)]
 
-    def _records(self, kind: type[T], sql: str, *values: Any) -> Iterator[T]:
+    def _records[T](self, kind: type[T], sql: str, *values: Any) -> Iterator[T]:
         entries = self.journal.entries_at(self._column(sql, *values))
         return (decode(kind, entry.data) for entry in entries)
 

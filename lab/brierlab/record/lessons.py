@@ -21,7 +21,7 @@ SHOWN_ERRORS = 5
 FEWEST_EVENTS = 20
 
 
-def lessons_for(workspace: Workspace, pack: "Pack") -> list[str]:
+def lessons_for(workspace: Workspace, pack: Pack) -> list[str]:
     """The live errors and patterns that an assessor may read: those of the pack's opt events."""
     keys = ["venue", "market_id"]
     allowed = pack.columns(*keys).iloc[pack.rows("opt")].drop_duplicates().astype(str)

@@ -68,9 +68,7 @@ def recorded_recipes(workspace: Workspace) -> dict[str, dict[str, Any]]:
     return {entry.data["pack"]: entry.data["recipes"] for entry in refreshes}
 
 
-def with_live_recipes(
-    workspace: Workspace, genome: "Genome", skip: Collection[str] = ()
-) -> "Genome":
+def with_live_recipes(workspace: Workspace, genome: Genome, skip: Collection[str] = ()) -> Genome:
     """The genome with a pinned recipe for each rung but ``skip``, wherever one can be found.
 
     A race's winner is in no config file, and a genome tuned on its live answers only names it.
@@ -87,7 +85,7 @@ def with_live_recipes(
     return pinned
 
 
-def as_recorded(workspace: Workspace, pack: str, genome: "Genome") -> "Genome":
+def as_recorded(workspace: Workspace, pack: str, genome: Genome) -> Genome:
     """The genome reading a refreshed pack's own answers, where those are its recipes' answers.
 
     A market that the live budget left unasked is then skipped, as it was live, not a cache miss.
@@ -101,7 +99,7 @@ def lineup(workspace: Workspace) -> Lineup:
     return derive(workspace.journal("lab"), Lineup)
 
 
-def promoted(workspace: WorkspaceLike = None) -> "NamedGenome | None":
+def promoted(workspace: WorkspaceLike = None) -> NamedGenome | None:
     """The champion as it was when promoted, or None before any promotion."""
     champion = lineup(open_workspace(workspace)).champion
     return None if champion is None else champion.named()

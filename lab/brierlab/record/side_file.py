@@ -5,19 +5,18 @@ Each is padded to whole blocks, so that on a full disk it can still be rewritten
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from brierlab.core.checkpoint import adapter
 from brierlab.core.files import write_text
 
 BLOCK_BYTES = 16_384
-T = TypeVar("T")
 
 # What no disk would take, so that a runner at least does not repeat itself.
 _unsaved: dict[Path, str] = {}
 
 
-def load(path: Path, kind: type[T]) -> T:
+def load[T](path: Path, kind: type[T]) -> T:
     """A missing or damaged file gives the record's defaults."""
     with suppress(OSError, ValueError):
         record: T = adapter(cast(Any, kind)).validate_json(_unsaved.get(path) or path.read_bytes())

@@ -26,7 +26,7 @@ def read_tally(workspace: Workspace) -> Tally | None:
     """It is only a witness, so one that is missing or damaged has nothing to say."""
     try:
         tally: Tally = adapter(Tally).validate_json(_path(workspace).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return tally
 

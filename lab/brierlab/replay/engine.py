@@ -58,7 +58,7 @@ class Ledger:
     stake_usd: Array
     bound: Array  # an index into `rule.BOUNDS`; −1 where neither side has an edge
 
-    def take(self, chosen: Array) -> "Ledger":
+    def take(self, chosen: Array) -> Ledger:
         """The same decisions, on the snapshots picked by a mask."""
         if chosen.all():
             return self

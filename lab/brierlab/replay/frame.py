@@ -54,7 +54,7 @@ class Frame:
     def events(self) -> int:
         return int(np.count_nonzero(np.bincount(self.event)))
 
-    def take(self, chosen: Array | slice) -> "Frame":
+    def take(self, chosen: Array | slice) -> Frame:
         """The snapshots picked by a mask, a slice or ascending positions."""
         at = np.arange(*chosen.indices(len(self))) if isinstance(chosen, slice) else chosen
         at = np.flatnonzero(at) if at.dtype == bool else at
@@ -65,7 +65,7 @@ class Frame:
         }
         return replace(self, **arrays)  # type: ignore[arg-type]
 
-    def with_payout(self, payout: Array) -> "Frame":
+    def with_payout(self, payout: Array) -> Frame:
         return replace(self, payout=np.array(payout, float))
 
     @cached_property

@@ -32,7 +32,7 @@ class Settled:
     named: Array
     filler_share: float
 
-    def take(self, chosen: Array) -> "Settled":
+    def take(self, chosen: Array) -> Settled:
         masks = {name: getattr(self, name)[chosen] for name in ("dated", "quoted", "named")}
         return replace(self, frame=self.frame.take(chosen), **masks)
 
@@ -71,7 +71,7 @@ class Settled:
         frame = self.frame
         return consensus_of(self.leans, frame.price, frame.payout, self.independent, frame.category)
 
-    def without_backfill(self) -> tuple["Settled", int]:
+    def without_backfill(self) -> tuple[Settled, int]:
         """Less the unverified answers of forecasters that have enough others; and their count."""
         doubtful = self.unverified.sum(axis=0)
         hidden: Array = self.unverified & enough_verified(

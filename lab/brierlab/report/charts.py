@@ -138,7 +138,7 @@ def genes(table: pd.DataFrame, about: str) -> Chart:
     return figure
 
 
-def equity(total: "pd.Series[float]", about: str) -> Chart:
+def equity(total: pd.Series[float], about: str) -> Chart:
     with chart("Equity and drawdown", about) as (figure, axes):
         grid = figure.add_gridspec(2, height_ratios=(3, 1))
         axes.set_subplotspec(grid[0])

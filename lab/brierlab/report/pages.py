@@ -35,14 +35,14 @@ def render(template: str, **context: Any) -> str:
     return _templates().get_template(template).render(context)
 
 
-def pictures(charts: Iterable["Chart"]) -> list[dict[str, str]]:
+def pictures(charts: Iterable[Chart]) -> list[dict[str, str]]:
     return [
         {"src": chart.data_url(), "alt": f"{chart.get_suptitle()}. {chart.get_supxlabel()}"}
         for chart in charts
     ]
 
 
-def headline(run: "Run") -> tuple[str, str]:
+def headline(run: Run) -> tuple[str, str]:
     """The conclusion in a few words, and whether that is good, bad or open."""
     from brierlab.gates.verdict import EDGE, NO_EDGE, UNDECIDED, WITHHELD
 
@@ -54,7 +54,7 @@ def headline(run: "Run") -> tuple[str, str]:
     }[run.conclusion]
 
 
-def run_page(run: "Run", detail: bool, **context: Any) -> str:
+def run_page(run: Run, detail: bool, **context: Any) -> str:
     """Without ``detail``, only the manifest is read: no pack and no rollout cache."""
     from brierlab.report.run_plots import run_kinds, split_scores
 
@@ -106,7 +106,7 @@ def report_path(out: str | os.PathLike[str]) -> Path:
 
 
 def write_report(
-    run: "RunLike", out: str | os.PathLike[str] = "report.html", *, workspace: WorkspaceLike = None
+    run: RunLike, out: str | os.PathLike[str] = "report.html", *, workspace: WorkspaceLike = None
 ) -> Message:
     """Write a run as one self-contained page. Of transfer it shows only totals."""
     from brierlab.workflows.run import load_run

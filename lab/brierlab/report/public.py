@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 
@@ -28,8 +28,6 @@ _CSV = [
     "side", "probability", "price", "ask", "stake_usd", "fee_usd", "research_usd", "status",
     "payout", "net_usd",
 ]  # fmt: skip
-
-Row = TypeVar("Row", bound=OfMarket | LatestView)
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ class Public:
         views = self.book.latest_views() if self.sale.enabled else ()
         return (view for view in views if view.pending and self.sale.price_usd(view.category))
 
-    def _free(self, rows: Iterable[Row]) -> Iterator[Row]:
+    def _free[Row: OfMarket | LatestView](self, rows: Iterable[Row]) -> Iterator[Row]:
         return (row for row in rows if self.is_free(row.key))
 
     def _free_bets(self) -> pd.DataFrame:

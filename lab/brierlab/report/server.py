@@ -50,7 +50,7 @@ def serve(port: int = 8377, *, workspace: WorkspaceLike = None) -> Message:
     return Message("The dashboard has stopped.", {"url": url})
 
 
-def dashboard(workspace: Workspace) -> "uvicorn.Server":
+def dashboard(workspace: Workspace) -> uvicorn.Server:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise InputError("The dashboard needs an extra: pip install 'brierlab[serve]'")
     import uvicorn
@@ -60,7 +60,7 @@ def dashboard(workspace: Workspace) -> "uvicorn.Server":
     return server
 
 
-def _app(site: Site, stopping: Callable[[], bool]) -> "FastAPI":
+def _app(site: Site, stopping: Callable[[], bool]) -> FastAPI:
     from fastapi import FastAPI, Request, Response
     from fastapi.middleware.trustedhost import TrustedHostMiddleware
     from fastapi.responses import HTMLResponse, StreamingResponse

@@ -137,7 +137,7 @@ class Site:
         return self._scored[key]
 
 
-def _runs(workspace: Workspace) -> dict[str, "Run"]:
+def _runs(workspace: Workspace) -> dict[str, Run]:
     """The latest runs, by the names of their pages."""
     ids = [entry.data["run"] for entry in workspace.journal().read({"run"})]
     runs = {}

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, fields
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,7 @@ from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.records import Snapshot
 from brierlab_strategy.rule import NOT_YET
 
-ForecasterLike: TypeAlias = str | Function | Callable[[Snapshot], Any]
+type ForecasterLike = str | Function | Callable[[Snapshot], Any]
 
 
 class RolloutJob(Result):
@@ -192,7 +192,7 @@ def rollout(
     replies = answers.replies()[rows]
     done = replies["state"] != NOT_YET
     counts = np.bincount(replies["provenance"][done], minlength=4).tolist()
-    provenance = dict(zip(PROVENANCES, counts, strict=True))
+    provenance: dict[str, int] = dict(zip(PROVENANCES, counts, strict=True))
     warnings = list(answers.contamination_warnings(asked))
     if provenance["contaminated"]:
         warnings.append(

@@ -5,12 +5,11 @@ only ever move into the archive, so look in their table first and here second.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from compression import zstd
 from functools import lru_cache
 from itertools import accumulate
 from sqlite3 import DatabaseError
 from typing import Any, NamedTuple
-
-import zstandard
 
 from brierlab.research import blocks
 from brierlab.research.blocks import Row
@@ -117,7 +116,7 @@ class Archive:
         found = self._run("SELECT packed FROM archive WHERE block = ? AND part = ?", block, name)
         try:
             return blocks.unpack(found[0][0])
-        except (zstandard.ZstdError, ValueError, IndexError, TypeError):
+        except zstd.ZstdError, ValueError, IndexError, TypeError:
             problem = DatabaseError(f"block {block} of its archive cannot be read")
             raise self._damaged(problem) from None
 

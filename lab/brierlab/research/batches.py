@@ -214,7 +214,7 @@ class Batches:
             self._cache.run("DELETE FROM memos WHERE name = ?", f"worst:{name}")
             self._cache.run("UPDATE batches SET collected = 1 WHERE name = ?", name)
 
-    def _service(self) -> "Service":
+    def _service(self) -> Service:
         return cast(sdk.AnthropicBackend, self._caller.backend(Endpoint())).client.messages.batches
 
 

@@ -8,11 +8,12 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
+from compression import zstd
 from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import zstandard
+from brierlab.core.segments import compressed
 
 # A key is kept as the first 16 bytes of its hash: 5 in the index and the rest in its block.
 INDEXED_BYTES, KEY_BYTES = 5, 16
@@ -106,8 +107,8 @@ def steps(numbers: Sequence[int]) -> list[int]:
 def pack(value: Any) -> bytes:
     text = json.dumps(value, separators=(",", ":")).encode()
     level = 16 if len(text) < _SMALL_BYTES else 9
-    return zstandard.ZstdCompressor(level, write_checksum=True).compress(text)
+    return compressed(text, level)
 
 
 def unpack(packed: bytes) -> Any:
-    return json.loads(zstandard.ZstdDecompressor().decompressobj().decompress(packed))
+    return json.loads(zstd.decompress(packed))

@@ -30,7 +30,7 @@ class ModelRequest:
     api_key_env: str | None = None
 
     @classmethod
-    def of(cls, recipe: Recipe, system: str, user: str, **own: Any) -> "ModelRequest":
+    def of(cls, recipe: Recipe, system: str, user: str, **own: Any) -> ModelRequest:
         """A call to the recipe's model, at its endpoint, with its effort and its room."""
         shared = {"model", "max_tokens", "backend", "effort", "base_url", "api_key_env"}
         return cls(system=system, user=user, **recipe.model_dump(include=shared) | own)
@@ -68,7 +68,7 @@ class ModelReply:
     received_at: float = 0.0
 
     @classmethod
-    def of_fields(cls, fields: dict[str, Any], cost_usd: float) -> "ModelReply":
+    def of_fields(cls, fields: dict[str, Any], cost_usd: float) -> ModelReply:
         return cls(json.dumps(fields, default=repr), "end_turn", 0, 0, cost_usd)
 
     @property

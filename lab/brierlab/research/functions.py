@@ -5,7 +5,8 @@ import functools
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable
+from annotationlib import Format
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -69,9 +70,14 @@ def import_function(workspace: Workspace, settings: FunctionSettings) -> Functio
         sys.path.remove(str(workspace.root))
     if not callable(call):
         raise InputError(f"config/research.toml: {settings.function!r} is not a function.")
-    if "workspace" in inspect.signature(call).parameters:
+    if "workspace" in _parameters(call):
         call = functools.partial(call, workspace=workspace)
     return Function(call, settings.max_cost_usd, settings.version)
+
+
+def _parameters(call: Any) -> Mapping[str, inspect.Parameter]:
+    # Annotations stay unevaluated, since they may name what is imported only for type checking.
+    return inspect.signature(call, annotation_format=Format.STRING).parameters
 
 
 def _fingerprint(call: Any) -> list[Any]:
@@ -91,7 +97,7 @@ def _fingerprint(call: Any) -> list[Any]:
     outer = inspect.getclosurevars(call)
     counters = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL")}
     read = {k: v for k, v in {**outer.globals, **outer.nonlocals}.items() if k not in counters}
-    defaults = {name: p.default for name, p in inspect.signature(call).parameters.items()}
+    defaults = {name: p.default for name, p in _parameters(call).items()}
     return [source, _plain(read), _plain(defaults)]
 
 

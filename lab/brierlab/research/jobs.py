@@ -5,12 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from brierlab.research.calls import Halted, Queued, Unanswered
 from brierlab.research.rollouts import Rollout
-
-Item = TypeVar("Item")
 
 
 @dataclass
@@ -51,7 +48,7 @@ class Tally:
             self.made += 1
 
 
-def work_through(
+def work_through[Item](
     items: Iterable[Item], work: Callable[[Item], bool], workers: int, interrupted: threading.Event
 ) -> None:
     """Start the items in order until ``work`` returns False, and finish those that were started.

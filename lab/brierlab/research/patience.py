@@ -4,15 +4,12 @@ import threading
 import time
 from collections.abc import Callable
 from itertools import count
-from typing import TypeVar
 
 from brierlab.core.http import TRANSIENT, Outage, Refused
 from brierlab.core.secrets import error_text
 from brierlab.evidence.source import Traits, Uncertain
 from brierlab.research.calls import Halted, Misconfigured, Unanswered
 from brierlab_strategy.errors import InputError
-
-Found = TypeVar("Found")
 
 # Waits double from the source's first, so by default a limit is given 6 minutes and a fault 35 s.
 TRIES_WHEN_LIMITED, TRIES_WHEN_DOWN = 8, 4
@@ -34,7 +31,9 @@ class Patience:
         self._problem = ""
         self._halted: Halted | None = None
 
-    def run(self, search: Callable[[], Found], live: bool, sleep: Callable[[float], None]) -> Found:
+    def run[Found](
+        self, search: Callable[[], Found], live: bool, sleep: Callable[[float], None]
+    ) -> Found:
         """The search's result. Raises `Unanswered`, or `Halted` if the job should stop."""
         for tries in count(1):
             pause = self._resumes_at - time.monotonic()
@@ -49,7 +48,7 @@ class Patience:
                     continue
                 try:
                     found = search()
-                except (InputError, Unanswered):
+                except InputError, Unanswered:
                     raise
                 except Exception as error:  # nothing that a source is sent can stop a tick
                     with self._lock:

@@ -21,5 +21,5 @@ def is_free(workspace: Workspace, recipe: Recipe) -> bool:
             recipe.model, 1, 1, recipe.reads_evidence and "web" in recipe.sources
         )
         return not call_usd and not searches_usd(workspace, settings.evidence, recipe)
-    except (InputError, Misconfigured):
+    except InputError, Misconfigured:
         return False

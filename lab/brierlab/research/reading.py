@@ -144,7 +144,7 @@ def _whole(text: str) -> dict[str, Any]:
     text = text.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
     try:
         value = _DECODER.decode(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     if isinstance(value, list) and len(value) == 1:
         (value,) = value
@@ -160,7 +160,7 @@ def _top_level(text: str) -> list[_Found]:
         if mark["object"]:
             try:
                 fields, at = _DECODER.raw_decode(text, mark.start())
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 return []
             inner = {"": fields} if braces or brackets else fields
             found.append(_Found(text[start : mark.start()], inner))

@@ -22,7 +22,7 @@ class FileCheckpoint:
         try:
             stored = json.loads(read_text(self.path))
             return {name: [Trial(*trial) for trial in trials] for name, trials in stored.items()}
-        except (FileNotFoundError, ValueError, TypeError, AttributeError):
+        except FileNotFoundError, ValueError, TypeError, AttributeError:
             return {}
 
     def save(self, trials: Mapping[str, Sequence[Trial]]) -> None:

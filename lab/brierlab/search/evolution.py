@@ -93,7 +93,7 @@ class Conclusion:
 class Writer(Protocol):
     """Where rewrites come from."""
 
-    def rewrites(self, parent: str, evolution: "Evolution") -> Sequence[tuple[str, str]] | None:
+    def rewrites(self, parent: str, evolution: Evolution) -> Sequence[tuple[str, str]] | None:
         """The name and hypothesis of each rewrite of the parent, or None if it cannot be asked."""
 
     def graft(self, donor: str, onto: str) -> str | None:

@@ -22,7 +22,7 @@ def workers(scheduler: str | None) -> Iterator[Mapper]:
         raise InputError("A scheduler needs Dask: install brierlab's dask extra.") from None
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"No Dask scheduler answers at {scheduler}. Check the address.") from None
 
     def mapper(function: Callable[..., Any], jobs: Iterable[Any]) -> Iterator[Any]:

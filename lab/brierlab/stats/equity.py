@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from brierlab.core.arrays import Array
 
 
-def running_net(at: ArrayLike, net_usd: ArrayLike) -> "pd.Series[float]":
+def running_net(at: ArrayLike, net_usd: ArrayLike) -> pd.Series[float]:
     """The total after each moment; ``at`` is in microseconds."""
     moments = np.asarray(at).astype("datetime64[us]")
     return pd.Series(np.asarray(net_usd, float), moments).groupby(level=0).sum().cumsum()

@@ -99,7 +99,7 @@ class Lean:
             max(giving(high), -MOST_WEIGHT / 2),
         )
 
-    def beyond(self, columns: Array) -> "Lean":
+    def beyond(self, columns: Array) -> Lean:
         """What is left when the price and these columns, by its snapshots, have had their say."""
         known = np.column_stack([price_curves(self.price), columns])
         weight = self.row_weight * np.maximum(self.price * (1.0 - self.price), 1e-3)

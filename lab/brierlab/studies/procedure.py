@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypedDict, TypeVar, Unpack
+from typing import TypedDict, Unpack
 
 import numpy as np
 
@@ -22,9 +22,6 @@ from brierlab.workspace import Workspace
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.schema import parse
-
-Job = TypeVar("Job")
-Output = TypeVar("Output")
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ def procedure_of(workspace: Workspace, pack: Pack, **search: Unpack[SearchOption
     return Procedure(frame, is_opt[keep], inputs.start, inputs.limits, settings)
 
 
-def run_jobs(
+def run_jobs[Job, Output](
     label: str, function: Callable[[Job], Output], jobs: Sequence[Job], scheduler: str | None
 ) -> list[Output]:
     outcomes = []

@@ -125,7 +125,7 @@ def _axis(gene: str, values: str | Sequence[float] | Array) -> Array:
             raise ValueError
         # Short decimals, so that a row's genes copied into a genome give that row's score.
         return np.array([float(f"{x:.12g}") for x in spaced(float(low), float(high), int(count))])
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise InputError(
             f"Cannot read the grid {gene}={values}. Write GENE=LO:HI:COUNT, such as "
             f"min_edge=0:0.2:21, with COUNT from 1 to {MAX_GENOMES:,}."

@@ -4,12 +4,11 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from brierlab.core.http import Outage
 from brierlab_strategy.records import Resolution
 
-T = TypeVar("T")
 Row = dict[str, Any]
 
 # What reading a row of the wrong shape raises.
@@ -91,7 +90,7 @@ def rows_of(reply: Any, key: str | None, venue: str) -> list[Any]:
     return rows
 
 
-def readable(rows: Iterable[Any], read: Callable[[Any], T | None]) -> tuple[list[T], int]:
+def readable[T](rows: Iterable[Any], read: Callable[[Any], T | None]) -> tuple[list[T], int]:
     """What ``read`` makes of each row it wants, and how many rows were malformed."""
     values, malformed = [], 0
     for row in rows:
@@ -105,7 +104,7 @@ def readable(rows: Iterable[Any], read: Callable[[Any], T | None]) -> tuple[list
     return values, malformed
 
 
-def read_batch(rows: Sequence[Any], read: Callable[[Any], T | None], venue: str) -> list[T]:
+def read_batch[T](rows: Sequence[Any], read: Callable[[Any], T | None], venue: str) -> list[T]:
     """Skip malformed rows, unless they all are: then it is the venue that is broken."""
     values, malformed = readable(rows, read)
     if malformed == len(rows) > 1:
@@ -113,7 +112,7 @@ def read_batch(rows: Sequence[Any], read: Callable[[Any], T | None], venue: str)
     return values
 
 
-def one_by_one(ids: Iterable[str], fetch: Callable[[str], T]) -> dict[str, T]:
+def one_by_one[T](ids: Iterable[str], fetch: Callable[[str], T]) -> dict[str, T]:
     """Fetch each id. One may fail among others that answer; two in a row are an outage."""
     found: dict[str, T] = {}
     failure = None
@@ -132,7 +131,7 @@ def one_by_one(ids: Iterable[str], fetch: Callable[[str], T]) -> dict[str, T]:
     return found
 
 
-def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+def chunks[T](items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 

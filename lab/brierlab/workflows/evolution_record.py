@@ -74,7 +74,7 @@ def read_record(path: Path) -> Record:
         check_format(fields["format"], FORMAT, str(path))
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path} is damaged. Restore it, or remove it to start over.") from None
     return parse(Record, fields, str(path))
 
@@ -116,10 +116,10 @@ class Evolved(Result):
         return self.conclusion.beyond_luck and not self.unverified
 
     @property
-    def lineage(self) -> "pd.DataFrame":
+    def lineage(self) -> pd.DataFrame:
         return data_frame(map(asdict, self.offspring), list(Offspring.__dataclass_fields__))
 
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self) -> pd.DataFrame:
         return self.lineage
 
     def to_dict(self) -> dict[str, Any]:
@@ -158,7 +158,7 @@ class Evolved(Result):
             lines.append(f"Stopped: {self.stopped}.")
         return [*lines, *self.notes]
 
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """The finalist's rewrites, then the most promising of the rest. The original is 0."""
         rows = self.lineage
         numbers = {self.original: 0} | {name: n for n, name in enumerate(rows["name"], 1)}

@@ -97,7 +97,7 @@ def opened_export(path: str | os.PathLike[str]) -> Iterator[Run]:
             raise
         except FileNotFoundError:
             raise InputError(f"No file {path}. Give the zip that export wrote.") from None
-        except (zipfile.BadZipFile, zlib.error, ValueError):
+        except zipfile.BadZipFile, zlib.error, ValueError:
             raise InputError(f"{path} is damaged or not an export. Export the run again.") from None
         yield load_run(manifest, workspace=workspace)
 

@@ -83,7 +83,7 @@ def _committed_end(top: Path, stream: Journal) -> Cursor:
     try:
         head = json.loads(_blob(top, "HEAD", stream.head_path))
         return Cursor(int(head["seq"]), str(head["hash"]), int(head["offset"]))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         log = _blob(top, "HEAD", stream.path)
         return Cursor(log.count(b"\n"), claimed_hash(log), len(log))
 

@@ -24,9 +24,9 @@ LIVE_TRIAL = "new live events"  # stands where a verdict has its pack
 
 
 def promote(
-    genome: "GenomeLike | Run",
+    genome: GenomeLike | Run,
     *,
-    pack: "PackLike | None" = None,
+    pack: PackLike | None = None,
     force: bool = False,
     reason: str = "",
     workspace: WorkspaceLike = None,
@@ -118,7 +118,7 @@ def challenge(
     return Message("\n".join([text, *_warnings(named, entry)]), {"id": entry.id})
 
 
-def _promotable(workspace: Workspace, given: "GenomeLike | Run") -> tuple[NamedGenome, list[str]]:
+def _promotable(workspace: Workspace, given: GenomeLike | Run) -> tuple[NamedGenome, list[str]]:
     """The genome, and any word of caution. A genome of that name comes before a run."""
     if isinstance(given, NamedGenome | Genome):
         return load_genome(given, workspace=workspace), []
@@ -144,7 +144,7 @@ def _promotable(workspace: Workspace, given: "GenomeLike | Run") -> tuple[NamedG
 
 
 def _improved_on(
-    workspace: Workspace, named: NamedGenome, incumbent: Promotion, pack: "PackLike | None"
+    workspace: Workspace, named: NamedGenome, incumbent: Promotion, pack: PackLike | None
 ) -> str:
     """The pack of an improved verdict. The latest verdict on this pair is the one that counts."""
     if pack is not None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 from pydantic_core import from_json, to_json
@@ -283,7 +283,7 @@ class Run(Result):
         )
 
 
-RunLike: TypeAlias = Run | str | os.PathLike[str]
+type RunLike = Run | str | os.PathLike[str]
 
 
 def library_versions() -> dict[str, str]:
@@ -330,7 +330,7 @@ def load_run(run: RunLike, *, workspace: WorkspaceLike = None) -> Run:
         return Run(manifest["run"], manifest["pack"], manifest["spent_usd"], workspace, manifest)
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path} is not a run's manifest. Run optimize again.") from None
 
 

@@ -111,7 +111,7 @@ def _inherited_start(workspace: Workspace, pack: Pack | None) -> datetime | None
 def _moment(since: date | str) -> datetime:
     try:
         return in_utc(datetime.fromisoformat(str(since)))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise InputError(
             f"pack refresh: since {since!r} is not a date. Give one such as 2026-08-01."
         ) from None

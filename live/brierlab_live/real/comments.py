@@ -60,7 +60,7 @@ def may_answer(real: RealMode, market_id: str, comment_id: str) -> bool:
         with real.locked() as book:
             guardrails.check_comment(real, book, _comment_id(market_id, comment_id), COMMENT_MANA)
             require_doctor(real)
-    except (Stop, ValueError, OSError):
+    except Stop, ValueError, OSError:
         return False
     return True
 

@@ -153,7 +153,7 @@ def _gate(workspace: Workspace) -> CheckResult:
 def _brokers(workspace: Workspace, switched_on: bool) -> Iterator[Check]:
     try:
         config = real_config(workspace)
-    except (ValueError, OSError):  # the switch's check has said why
+    except ValueError, OSError:  # the switch's check has said why
         config = real_config_model()()
 
     def contact(name: str, why_off: str | None, health: Callable[[], str]) -> Check:

@@ -90,7 +90,7 @@ def _p_yes(report: Any) -> float | None:
     try:
         [delivery] = report["delivery_results"].values()
         answer = _json(_json(delivery)["result"])["p_yes"]
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         return None
     return float(answer) if type(answer) in (int, float) and 0 <= answer <= 1 else None
 
@@ -98,5 +98,5 @@ def _p_yes(report: Any) -> float | None:
 def _json(value: Any) -> Any:
     try:
         return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None

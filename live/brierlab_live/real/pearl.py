@@ -112,7 +112,7 @@ class PearlBroker(WalletBroker):
         path = self._folder / ".mcp.json"
         try:
             entry = json.loads(path.read_bytes())["mcpServers"]["pearl-connect"]
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        except OSError, ValueError, LookupError, TypeError, RecursionError:
             raise Stop(f"{path} names no pearl-connect server. Check pearl.folder.") from None
         server = _Server.read(entry, str(path))
         self.headers = {name: value.strip() for name, value in server.headers.items()}
@@ -266,7 +266,7 @@ class PearlBroker(WalletBroker):
             raise Stop(f"{name} warns: {self.scrub(done.stderr)}")
         try:
             reply = json.loads(done.stdout)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             reply = None
         if not isinstance(reply, dict) or "error" in reply:
             raise Stop(f"{name} answered: {self.scrub(done.stdout) or 'nothing'}")

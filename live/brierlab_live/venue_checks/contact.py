@@ -30,7 +30,7 @@ class Assumption(NamedTuple):
     """``check`` says what it saw, or raises."""
 
     name: str
-    check: Callable[["Contact"], str]
+    check: Callable[[Contact], str]
     breaks: str
 
 

@@ -21,7 +21,7 @@ class Address(NamedTuple):
     key_name: str | None
 
     @classmethod
-    def of(cls, endpoint: Endpoint) -> "Address":
+    def of(cls, endpoint: Endpoint) -> Address:
         url = (endpoint.base_url or OPENAI).rstrip("/").removesuffix("/chat/completions")
         return cls(url, endpoint.api_key_env or VENDOR_KEYS.get(url))
 

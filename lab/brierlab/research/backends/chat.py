@@ -35,7 +35,7 @@ class Dialect:
     format: int = 0
     limit_is_known: bool = False
 
-    def after(self, words: str, request: ModelRequest) -> "Dialect | None":
+    def after(self, words: str, request: ModelRequest) -> Dialect | None:
         """The next to try after a refusal in these words, if they are about either."""
         unknown = re.search(
             r"unsupported|not supported|unrecogni|unknown|not permitted", words, re.I
@@ -101,16 +101,16 @@ class OpenAIBackend(ModelBackend):
         openais_own = re.match(r"gpt-(?!oss)|o\d", model) and self._address.url != OPENROUTER
         return Dialect(self._address.url == OPENAI or bool(openais_own))
 
-    def _body(self, response: "httpx2.Response") -> Any:
+    def _body(self, response: httpx2.Response) -> Any:
         text = response.text
         if self._key and not response.is_success:  # one too short to be hidden everywhere, too
             text = re.sub(rf"(?<![\w.]){re.escape(self._key)}(?!\w)", "[secret]", text)
         try:
             return json.loads(text, strict=False)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return text
 
-    async def _post(self, request: ModelRequest, dialect: Dialect) -> "httpx2.Response":
+    async def _post(self, request: ModelRequest, dialect: Dialect) -> httpx2.Response:
         import asyncio
 
         import httpx2
@@ -141,7 +141,7 @@ class OpenAIBackend(ModelBackend):
                     raise silence(_network_fault(error)) from None
         return received[0]
 
-    async def _set_headers(self, sent: "httpx2.Request") -> None:
+    async def _set_headers(self, sent: httpx2.Request) -> None:
         """The SDK adds what OPENAI_* variables say, which is meant for OpenAI alone."""
         if self._address.url != OPENAI:
             length = str(len(sent.content))
@@ -227,7 +227,7 @@ def _network_fault(error: Exception) -> BaseException:
     return cause
 
 
-def _run(work: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> "httpx2.Response":
+def _run(work: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> httpx2.Response:
     """On a new event loop; in another thread if this one runs a loop, as a notebook's does."""
     import asyncio
 

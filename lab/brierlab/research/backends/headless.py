@@ -71,7 +71,7 @@ class HeadlessBackend(ModelBackend):
             raise Misconfigured(f"cannot run {self._program}: {error.strerror}") from None
         try:
             return self._reply(json.loads(done.stdout), request)
-        except (ValueError, TypeError, AttributeError, RecursionError):
+        except ValueError, TypeError, AttributeError, RecursionError:
             problem = f"claude exited with {done.returncode} and no result: {done.stderr.strip()}"
             raise Unanswered(problem, maybe_billed=True) from None
 
