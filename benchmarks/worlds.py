@@ -74,7 +74,10 @@ def frames(world, *splits):
     with tempfile.TemporaryDirectory() as folder:
         pack = brierlab.import_pack(world.table, "world", simulated=True, workspace=folder)
         replies = {name: pack.replies(name) for name in pack.forecasters}
-        truth = world.truth[pack.columns("market_id")["market_id"]].to_numpy()
+        keys = pack.columns("market_id", "decided_at")
+        by_snapshot = world.truth.index.nlevels > 1
+        at = pd.MultiIndex.from_frame(keys) if by_snapshot else keys["market_id"]
+        truth = world.truth[at].to_numpy()
         found = [split_frame(pack, split, replies) for split in splits]
     return [(frame, truth[frame.rows]) for frame in found]
 
