@@ -98,7 +98,9 @@ class World:
         table = np.full(len(rows), np.nan, MARKET)
         table["price"] = self.price[rows]
         zeros, replies = np.zeros(len(rows), np.int32), np.empty((len(rows), 0))
-        return Frame(rows, table, rows, rows, rows, zeros, self.payout[rows], replies, ("all",), ())
+        return Frame(
+            rows, table, rows, rows, rows, rows, zeros, self.payout[rows], replies, ("all",), ()
+        )
 
 
 def true_gain_usd(kind, prompt):

@@ -72,7 +72,9 @@ def markets(rng, count, insight, noise, shared, costs_usd=COSTS_USD):
     rows, payout = np.arange(count), (rng.random(count) < truth).astype(float)
     names = tuple(f"recipe-{j}" for j in range(len(insight)))
     zeros = np.zeros(count, np.int32)
-    return Frame(rows, table, rows, rows, rows, zeros, payout, replies, ("all",), names), truth
+    return Frame(
+        rows, table, rows, rows, rows, rows, zeros, payout, replies, ("all",), names
+    ), truth
 
 
 def harder_markets(rng, count, world, good):

@@ -15,7 +15,7 @@ from brierlab.core.files import read_toml, write_text
 from brierlab.packs.taxonomy import UNLABELLED, load_taxonomy, plain_label
 from brierlab.workspace import Workspace, WorkspaceLike, check_name, open_workspace
 from brierlab_strategy.errors import InputError, check_format, did_you_mean
-from brierlab_strategy.genome import MARKET, Genes, Genome, Stat, raw, split_gene
+from brierlab_strategy.genome import MARKET, OPTIONAL_GENES, Genes, Genome, Stat, raw, split_gene
 from brierlab_strategy.schema import parse
 
 FORMAT = 1
@@ -53,7 +53,7 @@ class NamedGenome(Result):
 
     def table(self) -> Any:
         tables = {"(default)": self.genome.default, **self.genome.categories}
-        numbers = {"min_edge", "kelly", "cost_multiple"}
+        numbers = {"min_edge", "kelly", "cost_multiple", *OPTIONAL_GENES}
         return data_frame(
             {"category": name, "ladder": ladder_text(genes), **genes.model_dump(include=numbers)}
             for name, genes in tables.items()

@@ -170,8 +170,4 @@ def orders_left(exposure: Exposure, limits: Limits) -> dict[str, float]:
 def can_enter(genes: Genes, snapshot: Snapshot, limits: Limits) -> bool:
     """Whether either side is within the genes' scope, and the limits on price and time."""
     market, scope, caps = market_terms(snapshot), genes.scope(), limits.caps()
-    return any(
-        rule.in_scope(market, side, scope)
-        and not math.isnan(rule.side_terms(market, side, caps)[0])
-        for side in (1.0, -1.0)
-    )
+    return any(rule.can_enter(market, side, scope, caps) for side in (1.0, -1.0))

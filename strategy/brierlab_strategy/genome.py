@@ -14,7 +14,7 @@ from brierlab_strategy.rule import Blend, Scope, Sizing, Step
 from brierlab_strategy.schema import Model, digest, parse
 
 # The genes that leave forecasts as they are, so that a replay can try many at once.
-SIZING_GENES = ("min_edge", "kelly")
+SIZING_GENES = Sizing._fields
 # These are off unless set. A category that goes without one of the default's says so in words.
 OPTIONAL_GENES, OFF = ("exit_edge", "min_price", "max_price", "max_days"), "off"
 

@@ -155,6 +155,16 @@ def in_scope(market: Market, side: float, scope: Scope) -> bool:
     return within_horizon(market, scope) and not outside
 
 
+def may_order(market: Market, scope: Scope) -> bool:
+    """Whether the genes leave room for a purchase, or for the sale of an earlier one."""
+    may_sell = scope.exits and within_horizon(market, scope)
+    return may_sell or in_scope(market, 1.0, scope) or in_scope(market, -1.0, scope)
+
+
+def can_enter(market: Market, side: float, scope: Scope, caps: Caps) -> bool:
+    return in_scope(market, side, scope) and not math.isnan(side_terms(market, side, caps)[0])
+
+
 def side_terms(market: Market, side: float, caps: Caps) -> tuple[float, float]:
     """One side's ask and its cost with the fee; NaN where the limits forbid an entry."""
     ask = ask_of(market, side)
@@ -196,9 +206,7 @@ def climb(
             base += blend.stat[feature] * value
     probability = last_answer = shifted(market.price, base)
     lean, cost, bought, skipped, closer_look = 0.0, 0.0, 0, 0, False
-    may_sell = scope.exits and within_horizon(market, scope)
-    may_order = may_sell or in_scope(market, 1.0, scope) or in_scope(market, -1.0, scope)
-    for rung in range(len(steps) if may_order else 0):
+    for rung in range(len(steps) if may_order(market, scope) else 0):
         step = steps[rung]
         if not closer_look and abs(last_answer - market.price) < step.escalate_gap - 1e-9:
             break

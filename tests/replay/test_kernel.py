@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 
 import brierlab
-from brierlab.replay import engine
+from brierlab.replay import trading
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.rule import BOUNDS
@@ -17,19 +17,26 @@ from support import reference
 
 def random_table(rng, count=300):
     hours = lambda values: pd.to_timedelta(values, unit="h")  # noqa: E731
-    event = np.sort(rng.integers(count // 2, size=count))
-    decided = pd.Timestamp("2026-01-01", tz="UTC") + hours(
-        event // 6 * 5 + rng.integers(2, size=count)
+    # Half of the markets are met again, some of them several times.
+    known = count // 2
+    market = np.concatenate([np.arange(known), rng.integers(known // 2, size=count - known) * 2])
+    event = np.sort(rng.integers(known // 2, size=known))
+    begins = pd.Timestamp("2026-01-01", tz="UTC") + hours(
+        event // 6 * 5 + rng.integers(2, size=known)
     )
+    visit = pd.Series(market).groupby(market).cumcount().to_numpy()
+    lasts = 5 * (np.bincount(market) - 1) + rng.integers(1, 30, known)
+    decided = begins[market] + hours(5 * visit)
     price = rng.uniform(0.02, 0.98, count).round(3)
+    outcome = np.where(rng.random(known) < 0.05, 0.5, rng.random(known) < price[:known])
     markets = pd.DataFrame(
         {
-            "market_id": [f"m{number:03}" for number in rng.permutation(count)],
-            "event_id": [f"e{number}" for number in event],
-            "category": rng.choice(["sports", "crypto"], count),
+            "market_id": [f"m{number:03}" for number in rng.permutation(known)[market]],
+            "event_id": [f"e{number}" for number in event[market]],
+            "category": rng.choice(["sports", "crypto"], known)[market],
             "decided_at": decided,
             "deadline": decided + hours(rng.choice([0.25, 5, 100, 4000, np.nan], count)),
-            "resolved_at": decided + hours(rng.integers(0, 30, count)),
+            "resolved_at": (begins + hours(lasts))[market],
             "price": price,
             "bid": np.where(rng.random(count) < 0.1, np.nan, price - 0.01),
             "ask": price + 0.01,
@@ -39,7 +46,7 @@ def random_table(rng, count=300):
                 rng.random(count) < 0.3, np.nan, rng.uniform(0.02, 0.98, count)
             ),
             "fee_rate": rng.choice([0, 0.05], count),
-            "outcome": np.where(rng.random(count) < 0.05, 0.5, rng.random(count) < price),
+            "outcome": outcome[market],
         }
     )
     forecasts = [
@@ -73,6 +80,10 @@ def random_genes(rng):
         "min_edge": rng.uniform(0, 0.1),
         "kelly": 10 ** rng.uniform(-1.5, 0),
         "cost_multiple": rng.choice([0, 1, 3]),
+        "exit_edge": [None, -0.1, 0.0, 0.05][rng.integers(4)],
+        "min_price": [None, None, 0.15][rng.integers(3)],
+        "max_price": [None, None, 0.6][rng.integers(3)],
+        "max_days": [None, None, None, 30][rng.integers(4)],
         "blend": "last" if rng.random() < 0.2 else "logit",
         "stat": {name: rng.normal(0, 0.1) for name in ("bias", "slope", "momentum", "time_left")},
         "ladder": ladder,
@@ -97,7 +108,7 @@ def random_case(seed, workspace):
 
 
 def test_every_decision_matches_the_reference_and_every_limit_binds(workspace):
-    bound = Counter()
+    bound, kinds = Counter(), Counter()
     for seed in range(16):
         table, pack, genome, limits = random_case(seed, workspace)
         result = brierlab.backtest(genome, pack, "all", workspace=workspace)
@@ -105,24 +116,36 @@ def test_every_decision_matches_the_reference_and_every_limit_binds(workspace):
         expected = reference.replay(table, genome, limits).loc[rows.index]
         np.testing.assert_allclose(rows[expected.columns], expected, atol=1e-9, err_msg=str(seed))
         bound.update(BOUNDS[index] for index in result.ledger.bound if index >= 0)
+        ledger, sold = result.ledger, result.ledger.closed > 0
+        kinds.update(
+            flips=(sold & (ledger.stake_usd > 0)).sum(),
+            exits=(sold & ~ledger.wanted).sum(),
+            thin=(sold & np.isin(ledger.cost_usd.round(9), (4.0, 7.0))).sum(),
+        )
+        paid = rows["shares"] * rows["outcome"].where(rows["side"] == "yes", 1 - rows["outcome"])
+        costs = rows[["stake_usd", "fee_usd", "research_usd"]].sum(axis=1)
+        np.testing.assert_allclose(rows["net_usd"], paid - costs, atol=1e-9)
+        assert result.score.net_usd == pytest.approx(expected["net_usd"].sum(), abs=1e-5)
     assert set(bound) == set(BOUNDS)
+    assert min(kinds.values()) > 10, kinds
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_each_sweep_row_is_that_genomes_backtest(workspace, seed, monkeypatch):
-    monkeypatch.setattr(engine, "BLOCK", 16)
+    monkeypatch.setattr(trading, "BLOCK", 16)
     _, pack, genome, _ = random_case(seed, workspace)
     grid = {
         "sports.min_edge": "0:0.3:3",
         "kelly": "0.01:1:4:log",
         "cost_multiple": [0, 2],
         "min_edge": "0:0.2:3",
+        "exit_edge": [-0.2, 0.0, 1.0],
     }
     swept = brierlab.sweep(genome, pack, grid, workspace=workspace).results
-    assert len(swept) == 72
+    assert len(swept) == 216
     assert swept["net_usd"].nunique() > 20
-    for row in swept[::3].to_dict("records"):
+    for row in swept[::10].to_dict("records"):
         changed = genome.with_genes({gene: row[gene] for gene in grid})
         score = brierlab.backtest(changed, pack, "opt", workspace=workspace).score
-        for figure in ("net_usd", "bets", "fees_usd", "research_usd", "brier"):
+        for figure in ("net_usd", "bets", "sales", "fees_usd", "research_usd", "brier"):
             assert row[figure] == pytest.approx(getattr(score, figure), abs=2e-6)

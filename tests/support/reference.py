@@ -16,14 +16,25 @@ def moved(price, shift):
     return 1 / (1 + (1 - price) / price * math.exp(-shift)) if shift else price
 
 
+def asks(market):
+    return {"yes": market["ask"], "no": 1 - market["bid"]}
+
+
+def in_band(ask, genes):
+    return not (round(ask, 9) < (genes.min_price or 0) or round(ask, 9) > (genes.max_price or 1))
+
+
+def near(market, genes):
+    return genes.max_days is None or market["minutes_left"] <= genes.max_days * 1440
+
+
 def sides(market, limits):
-    """(name, ask, ask with fee) for each side that may be entered."""
+    """(name, ask, ask with fee) for each side that the limits allow."""
     if market["minutes_left"] < limits.min_minutes_left:
         return []
-    asks = [("yes", market["ask"]), ("no", 1 - market["bid"])]
     return [
         (name, ask, ask + market["fee_rate"] * ask * (1 - ask))
-        for name, ask in asks
+        for name, ask in asks(market).items()
         if limits.min_price <= round(ask, 9) <= limits.max_price
     ]
 
@@ -47,7 +58,10 @@ def believe(market, answers, genes, limits):
         base += genes.stat.time_left * level * (days - 7) / (days + 7)
     p = last = moved(price, base)
     lean = spent = 0.0
-    for rung in genes.ladder:
+    could_order = near(market, genes) and (
+        genes.exit_edge is not None or any(in_band(ask, genes) for ask in asks(market).values())
+    )
+    for rung in genes.ladder if could_order else []:
         if round(abs(last - price), 9) < rung.escalate_gap:
             break
         if worth(market, p, rung.reach, limits) < genes.cost_multiple * rung.mean_cost_usd - 1e-15:
@@ -64,6 +78,28 @@ def believe(market, answers, genes, limits):
     return p, spent
 
 
+def sell(lots, market, p, wanted, genes, limits):
+    """Take shares off a market's lots. Returns them, their cash, and its gain over holding on."""
+    side = lots[0]["side"]
+    other = "no" if side == "yes" else "yes"
+    bid = 1 - asks(market)[other]
+    if wanted == side or p == market["price"] or not 0 < bid < 1:
+        return 0.0, 0.0, 0.0
+    if market["minutes_left"] < limits.min_minutes_left:
+        return 0.0, 0.0, 0.0
+    fetches = bid - market["fee_rate"] * bid * (1 - bid)
+    gain = fetches - (p if side == "yes" else 1 - p)
+    if wanted != other and (genes.exit_edge is None or gain < genes.exit_edge):
+        return 0.0, 0.0, 0.0
+    held = sold = sum(lot["shares"] for lot in lots)
+    if (depth := market[f"{other}_depth_usd"]) < held * (1 - bid) - 1e-7:
+        sold = depth / (1 - bid) if depth >= limits.min_bet_usd else 0.0
+    for lot in lots:
+        lot["shares"] *= 1 - sold / held
+        lot["stake"] *= 1 - sold / held
+    return sold, sold * fetches, sold * (fetches - lots[0]["each"])
+
+
 def replay(table, genome, limits):
     """One row a snapshot, by (market_id, decided_at), from a table in the table format."""
     ticks, answers = defaultdict(dict), defaultdict(dict)
@@ -74,47 +110,60 @@ def replay(table, genome, limits):
         key = row["market_id"], row["decided_at"]
         answers[key][row["forecaster"]] = row["probability"], row["cost_usd"]
 
-    cash, positions, spent_on, rows = limits.bankroll_usd, [], defaultdict(float), {}
+    cash, lots, spent_on, rows = limits.bankroll_usd, [], defaultdict(float), {}
     for now in sorted(ticks):
-        cash += sum(held["pays"] for held in positions if held["until"] <= now)
-        positions = [held for held in positions if held["until"] > now]
+        cash += sum(lot["shares"] * lot["each"] for lot in lots if lot["until"] <= now)
+        lots = [lot for lot in lots if lot["until"] > now]
         wanted = []
         for name, market in ticks[now].items():
             genes = genome.genes(market["category"])
             p, spent = believe(market, answers[name, now], genes, limits)
-            rows[name, now] = {"probability": p, "stake_usd": 0.0, "net_usd": -spent}
+            row = {"probability": p, "stake_usd": 0.0, "closed_shares": 0.0, "net_usd": -spent}
+            rows[name, now], chosen = row, None
             for side, ask, cost in sides(market, limits) if p != market["price"] else []:
                 edge = (p if side == "yes" else 1 - p) - cost
-                if edge > 0 and edge >= genes.min_edge:
-                    wanted.append((-edge, name, side, ask, cost, genes.kelly))
+                allowed = near(market, genes) and in_band(ask, genes) and genes.kelly
+                if edge > 0 and edge >= genes.min_edge and allowed:
+                    wanted.append((-edge, name, chosen := side, ask, cost, genes.kelly))
+            if own := [lot for lot in lots if lot["market"] == name]:
+                sold, fetched, gained = sell(own, market, p, chosen, genes, limits)
+                cash += fetched
+                row["closed_shares"], row["net_usd"] = sold, gained - spent
+                if sold:  # written as a purchase of the other side
+                    row["stake_usd"] = (
+                        sold * asks(market)["no" if own[0]["side"] == "yes" else "yes"]
+                    )
+        lots = [lot for lot in lots if lot["shares"]]
         opened = 0
         for minus_edge, name, side, ask, cost, kelly in sorted(wanted):
-            if len(positions) >= limits.max_open or opened >= limits.max_new_per_tick:
-                break
-            market = ticks[now][name]
+            held = {lot["market"]: lot["side"] for lot in lots}
+            full = len(held) >= limits.max_open or opened >= limits.max_new_per_tick
+            if held.get(name, side) != side or (full and name not in held):
+                continue
+            market, row = ticks[now][name], rows[name, now]
             days = market["minutes_left"] / 1440 if market["minutes_left"] > 0 else 0
-            equity = cash + sum(held["stake"] for held in positions)
+            equity = cash + sum(lot["stake"] for lot in lots)
             outlay = min(
                 kelly * equity * -minus_edge / (1 - cost) * 180 / (180 + days),
                 cash,
                 (limits.max_daily_usd or math.inf) - spent_on[now.date()],
             )
-            in_event = sum(h["stake"] for h in positions if h["event"] == market["event_id"])
+            in_event = sum(lot["stake"] for lot in lots if lot["event"] == market["event_id"])
             stake = min(outlay * ask / cost, limits.max_bet_usd, limits.max_event_usd - in_event)
             if not math.isnan(depth := market[f"{side}_depth_usd"]):
-                stake = min(stake, depth)
+                stake = min(stake, depth - row["stake_usd"])
             stake = math.floor(stake * 100 + 1e-6) / 100
             if stake < limits.min_bet_usd:
                 continue
-            shares = stake / ask
-            pays = shares * (market["outcome"] if side == "yes" else 1 - market["outcome"])
+            shares, each = (
+                stake / ask,
+                market["outcome"] if side == "yes" else 1 - market["outcome"],
+            )
             cash -= shares * cost
             spent_on[now.date()] += shares * cost
-            opened += 1
-            until = market["resolved_at"]
-            positions.append(
-                {"stake": stake, "pays": pays, "event": market["event_id"], "until": until}
-            )
-            rows[name, now]["stake_usd"] = stake
-            rows[name, now]["net_usd"] += pays - shares * cost
+            opened += name not in held
+            lot = {"market": name, "event": market["event_id"], "until": market["resolved_at"]}
+            lots.append(lot | {"side": side, "stake": stake, "shares": shares, "each": each})
+            row["stake_usd"] += stake
+            row["net_usd"] += shares * (each - cost)
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -21,8 +21,15 @@ _RULE_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdiges
 _MODULES = [own for name, own in sys.modules.copy().items() if name.startswith("brierlab_strategy")]
 _FUNCTIONS: list[Any] = [f for m in _MODULES for _, f in inspect.getmembers(m, inspect.isfunction)]
 
+
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
+    """Let compiled code call a plain function, at no cost."""
+    register_jitable(error_model="numpy", forceinline=True)(function)
+    return function
+
+
 for _function in {*FEATURE_CHAIN, *(f for f in _FUNCTIONS if inspect.getmodule(f) in _MODULES)}:
-    register_jitable(error_model="numpy", forceinline=True)(_function)
+    inlined(_function)
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:

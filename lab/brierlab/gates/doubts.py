@@ -107,10 +107,10 @@ def _squeezed(settled: Settled) -> bool:
 def best_level(book: Ledger) -> tuple[BestLevel, Array]:
     """Also returns which snapshots are priced there."""
     cents, half = np.rint(100 * book.frame.price).astype(int), LEVEL_WIDTH // 2
-    nets = np.convolve(np.bincount(cents, book.net_usd, 101), np.ones(LEVEL_WIDTH), "same")
+    nets = np.convolve(np.bincount(cents, book.bet_net_usd, 101), np.ones(LEVEL_WIDTH), "same")
     middle = min(max(int(nets.round(6).argmax()), half), 100 - half)
     inside = np.abs(cents - middle) <= half
-    rest_usd = dollars(book.net_usd[~inside].sum())
+    rest_usd = dollars(book.bet_net_usd[~inside].sum())
     return BestLevel((middle - half) / 100, (middle + half) / 100, rest_usd), inside
 
 
@@ -179,7 +179,5 @@ def break_even_spread(book: Ledger, quoted: Array) -> float | None:
     shares = book.shares[~quoted]
     if not shares.any() or book.net_usd.sum() <= 0:
         return None
-    assumed = (
-        2 * np.abs(np.where(book.side > 0, book.ask, 1 - book.ask) - book.frame.price)[~quoted]
-    )
+    assumed = 2 * np.abs(book.yes_price - book.frame.price)[~quoted]
     return float((np.nansum(assumed * shares) + 2 * book.net_usd.sum()) / shares.sum())

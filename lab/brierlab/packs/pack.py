@@ -86,6 +86,18 @@ class Pack(Result):
         return np.flatnonzero(self.columns(name)[name] == wanted).astype(np.int64)
 
     @cached_property
+    def market(self) -> NDArray[np.int32]:
+        """By snapshot: a number for its market. Only where an event has several are names read."""
+        event = self.columns("event")["event"].to_numpy()
+        market, shared = np.arange(len(event), dtype=np.int32), np.bincount(event)[event] > 1
+        if shared.any():
+            names = self.columns("venue", "market_id").assign(row=market)[shared]
+            market[shared] = names.groupby(["venue", "market_id"], sort=False)["row"].transform(
+                "first"
+            )
+        return market
+
+    @cached_property
     def unusable(self) -> quotes.Unusable:
         """Prices that an import would now leave out."""
         return quotes.unusable_quotes(self.columns(*quotes.COLUMNS))

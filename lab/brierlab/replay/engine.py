@@ -4,22 +4,22 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from brierlab.core.arrays import Array
 from brierlab.core.compiled import THREADS
-from brierlab.replay import kernel
+from brierlab.replay import kernel, trading
 from brierlab.replay.frame import Frame
 from brierlab.stats.accuracy import brier_delta, squared_error
+from brierlab.stats.positions import Bets, netted
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import Genes, Genome
 from brierlab_strategy.limits import Limits
-from brierlab_strategy.rule import Caps
+from brierlab_strategy.rule import Caps, fee_per_share
 
-# Genomes replayed together: enough to spread each row's bookkeeping, few enough to stay in cache.
-BLOCK = 256
-_NO_STAKES, _NO_BOUNDS = np.empty(0), np.empty(0, np.int8)
+_NO_DECISIONS = np.empty(0, trading.DECISION)
 
 
 class UncachedError(InputError):
@@ -41,7 +41,7 @@ class Forecasts:
     research_usd: Array
     bought: Array  # bit masks of rungs
     skipped: Array
-    offers: Array  # records with the fields of `rule.Offer`
+    offers: Array  # `kernel.OFFER` records
 
     @property
     def edge(self) -> Array:
@@ -50,42 +50,62 @@ class Forecasts:
 
 @dataclass(frozen=True)
 class Ledger:
-    """One genome's decision on each snapshot of a frame."""
+    """One genome's decision on each snapshot of a frame.
+
+    Selling a side is buying the other, so a snapshot has at most one order: ``shares`` of ``side``
+    at ``ask``, of which ``closed`` end a position and the rest are a bet of ``stake_usd``. Each is
+    valued as if held to the end, so that a market's nets add up to the cash that it made.
+    """
 
     frame: Frame
     genes: tuple[Genes, ...]  # by the frame's category
     forecasts: Forecasts
-    stake_usd: Array
-    bound: Array  # an index into `rule.BOUNDS`; −1 where neither side has an edge
+    decisions: Array  # `trading.DECISION` records
 
     def take(self, chosen: Array) -> Ledger:
         """The same decisions, on the snapshots picked by a mask."""
         if chosen.all():
             return self
         forecasts = Forecasts(**{name: own[chosen] for name, own in vars(self.forecasts).items()})
-        return Ledger(
-            self.frame.take(chosen),
-            self.genes,
-            forecasts,
-            self.stake_usd[chosen],
-            self.bound[chosen],
-        )
+        return Ledger(self.frame.take(chosen), self.genes, forecasts, self.decisions[chosen])
+
+    @property
+    def stake_usd(self) -> Array:
+        return self.decisions["stake_usd"]
+
+    @property
+    def bound(self) -> Array:
+        return self.decisions["bound"]
+
+    @property
+    def closed(self) -> Array:
+        return np.abs(self.decisions["sold"])
 
     @cached_property
     def side(self) -> Array:
-        return np.where(self.stake_usd > 0, self.forecasts.offers["side"], 0.0)
+        closing = -np.sign(self.decisions["sold"]) + 0.0
+        return np.where(self.stake_usd > 0, self.forecasts.offers["side"], closing)
 
-    @property
+    @cached_property
     def ask(self) -> Array:
-        return self.forecasts.offers["ask"]
+        markets = self.frame.markets
+        return np.where(self.side > 0, markets["ask"], 1.0 - markets["bid"])
 
     @cached_property
     def shares(self) -> Array:
-        return np.where(self.stake_usd > 0, self.stake_usd / self.ask, 0.0)
+        return np.where(self.side != 0, self.stake_usd / self.ask + self.closed, 0.0)
+
+    @cached_property
+    def cost_usd(self) -> Array:
+        """Of all the order's shares, before the fee."""
+        return np.where(self.side != 0, self.stake_usd + self.closed * self.ask, 0.0)
 
     @cached_property
     def fee_usd(self) -> Array:
-        return np.asarray(self.stake_usd * self.forecasts.offers["fee_per_usd"])
+        rate: Any = self.frame.markets["fee_rate"]
+        return np.where(
+            self.side != 0, self.shares * fee_per_share(cast("Any", self.ask), rate), 0.0
+        )
 
     @property
     def yes_shares(self) -> Array:
@@ -95,12 +115,28 @@ class Ledger:
     @cached_property
     def net_usd(self) -> Array:
         paid = self.shares * np.where(self.side > 0, self.frame.payout, 1.0 - self.frame.payout)
-        return np.asarray(paid - self.stake_usd - self.fee_usd - self.forecasts.research_usd)
+        return np.asarray(paid - self.cost_usd - self.fee_usd - self.forecasts.research_usd)
+
+    @cached_property
+    def yes_price(self) -> Array:
+        return np.where(self.side > 0, self.ask, 1.0 - self.ask)
+
+    @cached_property
+    def bets(self) -> Bets:
+        return netted(self.yes_shares, self.yes_price, self.frame.payout, self.frame.position)
+
+    @cached_property
+    def bet_net_usd(self) -> Array:
+        """The same total as ``net_usd``, with what a sale fetched credited to the bets it ended."""
+        if not self.closed.any():
+            return self.net_usd
+        gain = np.where(self.side != 0, self.bets.ended_at - self.yes_price, 0.0)
+        return np.asarray(self.bets.yes_shares * gain - self.fee_usd - self.forecasts.research_usd)
 
     @cached_property
     def wanted(self) -> Array:
         """Where the genome wanted to bet, before the limits had their say."""
-        min_edge, kelly = (own.ravel()[self.frame.category] for own in sizing(self.genes))
+        min_edge, kelly, _ = sizing(self.genes)[:, self.frame.category, 0]
         return np.asarray(
             (self.forecasts.edge > 0) & (self.forecasts.edge >= min_edge) & (kelly > 0)
         )
@@ -134,9 +170,9 @@ def genes_by_category(frame: Frame, genome: Genome) -> tuple[Genes, ...]:
     return tuple(genome.genes(category) for category in frame.categories)
 
 
-def sizing(genes: Sequence[Genes]) -> tuple[Array, Array]:
-    """θ and λ as one-genome blocks."""
-    return np.array([[g.min_edge] for g in genes]), np.array([[g.kelly] for g in genes])
+def sizing(genes: Sequence[Genes]) -> Array:
+    """One genome's sizings, as `totals` takes them."""
+    return np.array([own.sizing() for own in genes]).T[:, :, None].copy()
 
 
 def forecast(frame: Frame, genes: Genes | Sequence[Genes], caps: Caps) -> Forecasts:
@@ -157,32 +193,32 @@ def forecast(frame: Frame, genes: Genes | Sequence[Genes], caps: Caps) -> Foreca
     return Forecasts(probability, research_usd, bought, skipped, offers)
 
 
-def totals(frame: Frame, offers: Array, min_edge: Array, kelly: Array, caps: Caps) -> Array:
-    """Replay many sizings of one set of offers. Rows are kernel.PNL and the rest; columns genomes.
+def totals(frame: Frame, offers: Array, sizings: Array, caps: Caps) -> dict[str, Array]:
+    """Replay many sizings of one set of offers, and give each of `trading.TOTALS` by genome.
 
-    ``min_edge`` and ``kelly`` are by category and genome. No result depends on the thread count.
+    ``sizings`` is by field of `rule.Sizing`, category and genome. No result depends on the thread
+    count.
     """
-    order, closing = _queue(frame, offers, offers["edge"] >= min_edge.min(axis=1)[frame.category])
+    queue = _queue(frame, offers, sizings.min(axis=2))
 
     def block(columns: Array) -> Array:
-        thresholds, fractions = min_edge.take(columns, axis=1), kelly.take(columns, axis=1)
-        live = offers["edge"] >= thresholds.min(axis=1)[frame.category]
-        return kernel.trade(
-            offers, order[live[order]], closing[live[closing]], frame.schedule, frame.payout,
-            thresholds, fractions, caps, _NO_STAKES, _NO_BOUNDS,
+        (accounts,) = trading.trade(
+            frame.markets, offers, *queue, frame.schedule, frame.payout,
+            sizings.take(columns, axis=2), caps, _NO_DECISIONS,
         )  # fmt: skip
+        return np.array([accounts[name][: len(columns)] for name in trading.TOTALS])
 
-    count = min_edge.shape[1]
-    if count <= BLOCK:
-        return block(np.arange(count))
+    count, size = sizings.shape[2], trading.BLOCK
+    if count <= size:
+        return dict(zip(trading.TOTALS, block(np.arange(count)), strict=True))
     # Genomes with like thresholds skip the same rows, so they go in the same block.
-    alike = np.argsort(min_edge.sum(axis=0), kind="stable")
-    result = np.empty((kernel.TOTALS, count))
+    alike = np.argsort(sizings[0].sum(axis=0), kind="stable")
+    result = np.empty((len(trading.TOTALS), count))
     with ThreadPoolExecutor(THREADS) as pool:
         result[:, alike] = np.hstack(
-            list(pool.map(block, np.split(alike, range(BLOCK, count, BLOCK))))
+            list(pool.map(block, np.split(alike, range(size, count, size))))
         )
-    return result
+    return dict(zip(trading.TOTALS, result, strict=True))
 
 
 def replay(frame: Frame, genome: Genome, limits: Limits) -> Ledger:
@@ -192,21 +228,28 @@ def replay(frame: Frame, genome: Genome, limits: Limits) -> Ledger:
 def replay_genes(frame: Frame, genes: Sequence[Genes], caps: Caps) -> Ledger:
     """``genes`` are by the frame's category."""
     forecasts = forecast(frame, genes, caps)
-    order, closing = _queue(frame, forecasts.offers, np.ones(len(frame), bool))
-    stakes, bounds = np.zeros(len(frame)), np.full(len(frame), -1, np.int8)
-    kernel.trade(
-        forecasts.offers, order, closing, frame.schedule, frame.payout, *sizing(genes), caps,
-        stakes, bounds,
+    sizings, decisions = sizing(genes), np.zeros(len(frame), trading.DECISION)
+    decisions["bound"] = -1
+    least = sizings[..., 0].copy()
+    least[0] = 0.0  # every offer is told what ruled it out
+    trading.trade(
+        frame.markets, forecasts.offers, *_queue(frame, forecasts.offers, least), frame.schedule,
+        frame.payout, sizings, caps, decisions,
     )  # fmt: skip
-    return Ledger(frame, tuple(genes), forecasts, stakes, bounds)
+    return Ledger(frame, tuple(genes), forecasts, decisions)
 
 
-def _queue(frame: Frame, offers: Array, considered: Array) -> tuple[Array, Array]:
-    """The rows with an edge: in the order they are sized, and in the order they settle."""
-    live = considered & (offers["side"] != 0)
+def _queue(frame: Frame, offers: Array, least: Array) -> tuple[Array, Array]:
+    """The rows where the ``least`` sizing could trade, in order; and their positions, to settle."""
+    min_edge, _, exit_edge = least
+    live = (offers["side"] != 0) & (offers["edge"] >= min_edge[frame.category])
+    bought = np.zeros(len(frame), bool)
+    bought[frame.position[live]] = True
+    if np.isfinite(exit_edge).any():
+        live |= bought[frame.position] & (offers["bid_edge"] >= exit_edge[frame.category])
     order = np.flatnonzero(live)
     tick = frame.schedule["tick"][order]
     if np.any(tick[1:] == tick[:-1]):
         # Largest edge first within a tick. Complex numbers sort by both parts in a single pass.
         order = order[np.argsort(tick - 1j * offers["edge"][order], kind="stable")]
-    return order, frame.settling_order[live[frame.settling_order]]
+    return order, frame.settling_order[bought[frame.settling_order]]

@@ -10,7 +10,8 @@ import pandas as pd
 from brierlab.core.arrays import Array
 from brierlab.packs.pack import Pack
 from brierlab.packs.replies import CONTAMINATED, REPLY, Replies, no_replies
-from brierlab.replay.kernel import MARKET, SCHEDULE
+from brierlab.replay.kernel import MARKET
+from brierlab.replay.trading import SCHEDULE
 from brierlab.stats.accuracy import is_binary
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.rule import NEVER_ASKED, NOT_YET
@@ -25,6 +26,7 @@ class Frame:
     """Snapshots in time order. Times are microseconds; ``replies`` is snapshot by forecaster.
 
     So is ``uncached``, where `as_sparse` has marked the replies that it made never asked.
+    The snapshots of one ``market`` have one ``settles_at``.
     """
 
     rows: Array
@@ -32,6 +34,7 @@ class Frame:
     decided_at: Array
     settles_at: Array
     event: Array
+    market: Array
     category: Array
     payout: Array
     replies: Array
@@ -69,47 +72,65 @@ class Frame:
         return replace(self, payout=np.array(payout, float))
 
     @cached_property
+    def position(self) -> Array:
+        """By snapshot: its market's first. One taken once the market had settled stands alone."""
+        own, first = np.arange(len(self)), np.empty(self.market.max(initial=0) + 1, np.int64)
+        first[self.market] = len(self)
+        np.minimum.at(first, self.market, own)
+        return np.where(self.decided_at < self.settles_at, first[self.market], own)
+
+    @cached_property
     def schedule(self) -> Array:
-        """A `kernel.SCHEDULE` record for each snapshot."""
+        """A `trading.SCHEDULE` record for each snapshot."""
         moments, tick = np.unique(self.decided_at, return_inverse=True)
         schedule = np.empty(len(self), SCHEDULE)
         schedule["tick"], schedule["event"], schedule["category"] = tick, self.event, self.category
         schedule["settling_tick"] = np.maximum(np.searchsorted(moments, self.settles_at), tick + 1)
         schedule["day"] = self.decided_at // _DAY - self.decided_at[:1] // _DAY
+        schedule["position"] = self.position
         return schedule
 
     @cached_property
     def settling_order(self) -> Array:
-        return np.lexsort((self.settles_at, self.schedule["settling_tick"]))
+        """The positions."""
+        first = np.flatnonzero(self.position == np.arange(len(self)))
+        return first[np.lexsort((self.settles_at[first], self.schedule["settling_tick"][first]))]
 
 
 def frame_of(pack: Pack, rows: Array, replies: Mapping[str, Replies]) -> Frame:
     """The given rows of a pack, with those forecasters' pack-long replies."""
     times = ("decided_at", "deadline", "starts_at", "resolved_at")
     table = pack.columns(*_QUOTE, *times, "event", "category", "payout")
-    decided, deadline, starts, resolved = (
-        table[name].dt.tz_localize(None).to_numpy("datetime64[us]")[rows] for name in times
-    )
+    moments = [table[name].dt.tz_localize(None).to_numpy("datetime64[us]") for name in times]
+    decided, deadline, starts, _ = (own[rows] for own in moments)
     markets = np.empty(len(rows), MARKET)
     for name in _QUOTE:
         markets[name] = table[name].to_numpy(float)[rows]
     second = np.timedelta64(1, "s")
     markets["minutes_left"] = (deadline - decided) / second / 60.0
     markets["minutes_to_start"] = (starts - decided) / second / 60.0
-    scheduled = np.where(np.isnat(deadline), decided, deadline)
     category, categories = pd.factorize(table["category"], sort=True)
     return Frame(
         rows=rows,
         markets=markets,
         decided_at=decided.astype(np.int64),
-        settles_at=np.where(np.isnat(resolved), scheduled, resolved).astype(np.int64),
+        settles_at=_settling_times(pack.market, moments[0], moments[1], moments[3])[rows],
         event=table["event"].to_numpy(np.int32)[rows],
+        market=pack.market[rows],
         category=category[rows].astype(np.int32),
         payout=table["payout"].to_numpy(float)[rows],
         replies=_side_by_side(list(replies.values()), rows),
         categories=tuple(categories),
         forecasters=tuple(replies),
     )
+
+
+def _settling_times(market: Array, decided: Array, deadline: Array, resolved: Array) -> Array:
+    """When each row's market resolved; else its deadline, though not before its last snapshot."""
+    unresolved = np.fmax(deadline, decided + np.timedelta64(1, "us"))
+    latest = np.full(market.max(initial=0) + 1, np.iinfo(np.int64).min)
+    np.maximum.at(latest, market, np.where(np.isnat(resolved), unresolved, resolved).view(np.int64))
+    return np.asarray(latest[market])
 
 
 def _side_by_side(replies: Sequence[Replies], rows: Array) -> Array:

@@ -1,20 +1,22 @@
-"""A ledger's bets, as the luck test takes them."""
+"""A ledger's bets, as the luck test takes them.
+
+A bet that was sold is credited with its sale, and tested as if it had run the risk of being held.
+A fair price that is stopped early can only vary less than its payout, so that never flatters it.
+"""
 
 from dataclasses import replace
-
-import numpy as np
 
 from brierlab.core.arrays import Array
 from brierlab.replay.engine import Ledger
 from brierlab.stats.luck import Gamble
+from brierlab.stats.positions import netted
 
 
 def gamble(ledger: Ledger, at: Array | slice = slice(None)) -> Gamble:
     """A ledger's bets, or those on the snapshots picked by ``at``."""
-    frame, chance = ledger.frame, np.where(ledger.side > 0, ledger.ask, 1.0 - ledger.ask)
-    net_usd = float(ledger.net_usd[at].sum())
+    (shares, ended_at), net_usd = ledger.bets, float(ledger.bet_net_usd[at].sum())
     return Gamble.bought(
-        ledger.yes_shares[at], chance[at], frame.payout[at], frame.event[at], net_usd
+        shares[at], ledger.yes_price[at], ended_at[at], ledger.frame.event[at], net_usd
     )
 
 
@@ -23,8 +25,9 @@ def gamble_beyond(ledger: Ledger, other: Ledger) -> Gamble:
     if not other.stake_usd.any() and not other.net_usd.any():
         return gamble(ledger)
     frame, net_usd = ledger.frame, float(ledger.net_usd.sum() - other.net_usd.sum())
-    shares = ledger.yes_shares - other.yes_shares
-    return Gamble.bought(shares, frame.price, frame.payout, frame.event, net_usd)
+    orders = ledger.yes_shares - other.yes_shares
+    shares, ended_at = netted(orders, frame.price, frame.payout, frame.position)
+    return Gamble.bought(shares, frame.price, ended_at, frame.event, net_usd)
 
 
 def regrouped(ledger: Ledger, event: Array) -> Ledger:

@@ -54,6 +54,7 @@ class Scorecard(Result):
     failed_rollouts: int
     unpriced_rollouts: int
     skipped_rollouts: int
+    sales: int = 0  # runs stored before positions could close have none
 
     @property
     def size_text(self) -> str:
@@ -69,11 +70,12 @@ class Scorecard(Result):
     def findings(self) -> list[str]:
         delta = interval_text(self.brier_delta_low, self.brier_delta_high)
         net = interval_text(self.net_low_usd, self.net_high_usd, usd)
+        sales = f" and {counted(self.sales, 'early sale')}" if self.sales else ""
         lines = [
             f"Brier {self.brier:.4f} against the market's {self.market_brier:.4f}: "
             f"{self.brier_delta:+.4f}{delta}; below zero beats the market.",
             f"Net {usd(self.net_usd, True)}{net} from "
-            f"{counted(self.bets, 'bet')}, after {usd(self.fees_usd)} of fees and "
+            f"{counted(self.bets, 'bet')}{sales}, after {usd(self.fees_usd)} of fees and "
             f"{usd(self.research_usd)} of research. Worst drawdown {usd(self.max_drawdown_usd)}; "
             f"luck z-score {self.luck_z:+.1f}; {self.capped_share:.0%} of bets were capped.",
         ]
@@ -102,11 +104,11 @@ def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
     event, price, payout = frame.event[at], frame.price[at], frame.payout[at]
     probability, delta = forecasts.probability[at], event_mean(ledger.brier_delta[at], event)
     delta_low, delta_high = delta.interval()
-    net, fees, research = ledger.net_usd[at], ledger.fee_usd[at], forecasts.research_usd[at]
+    net, fees, research = ledger.bet_net_usd[at], ledger.fee_usd[at], forecasts.research_usd[at]
     net_low, net_high = gamble(ledger, at).interval()
     bet, used, replies = ledger.stake_usd[at] > 0, ledger.used[at], frame.replies[at]
     yes_shares, capped = ledger.yes_shares[at], ledger.bound[at][bet] != BOUNDS.index("kelly")
-    deviation = luck_deviation(np.abs(yes_shares), price, event)
+    deviation = luck_deviation(np.abs(ledger.bets.yes_shares[at]), price, event)
     equity = np.cumsum(net[np.argsort(frame.settles_at[at], kind="stable")])
     return Scorecard(
         snapshots=len(event),
@@ -122,6 +124,7 @@ def scorecard(ledger: Ledger, at: Array | slice = slice(None)) -> Scorecard:
         calibration_error=calibration_error(probability, payout),
         luck_z=float((yes_shares * (payout - price)).sum()) / deviation if deviation else 0.0,
         bets=int(bet.sum()),
+        sales=int(np.count_nonzero(ledger.closed[at])),
         participation=known_mean(ledger.wanted[at]),
         capped_share=known_mean(capped) if bet.any() else 0.0,
         staked_usd=dollars(ledger.stake_usd[at].sum()),

@@ -49,7 +49,7 @@ def luck_nets(book: Ledger) -> Array:
 
 
 def _claim(axes: Axes, claimed: Backtest) -> None:
-    total = running_net(claimed.ledger.frame.settles_at, claimed.ledger.net_usd)
+    total = running_net(claimed.ledger.frame.settles_at, claimed.ledger.bet_net_usd)
     axes.set_title("On the data it was tuned on", color=GREY)
     axes.axhline(0, color=PALE, linewidth=1)
     axes.plot(total.index, total, color=BLUE, linewidth=1.8)

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from brierlab.replay import engine, kernel
+from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.replay.settled import Settled
 from brierlab.replay.windows import Books, Window, books_of, endless, lifted, make_windows
@@ -72,15 +72,13 @@ def _tuned(
 def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGenes:
     kelly = min(TESTING_KELLY * caps.max_bet_usd / caps.bankroll_usd, 1.0)
     genes, frame = genes.model_copy(update={"min_edge": 0.0, "kelly": kelly}), problem.frame
-    thetas, lambdas = (
-        np.repeat(own, len(frame.categories), 0) for own in engine.sizing([endless(genes)])
-    )
+    sizings = engine.sizing([endless(genes)] * len(frame.categories))
 
     def scored(variant: Genes) -> ScoredGenes:
         forecasts = engine.forecast(frame, variant, problem.caps)
-        totals = engine.totals(frame, forecasts.offers, thetas, lambdas, problem.caps)[:, 0]
-        expected = float(totals[kernel.PNL] - forecasts.research_usd.sum())
-        risk = TESTING_CAUTION * totals[kernel.VARIANCE] / (2.0 * kelly * caps.bankroll_usd + 1e-9)
+        totals = engine.totals(frame, forecasts.offers, sizings, problem.caps)
+        expected = float(totals["pnl_usd"][0] - forecasts.research_usd.sum())
+        risk = TESTING_CAUTION * totals["variance"][0] / (2.0 * kelly * caps.bankroll_usd + 1e-9)
         return ScoredGenes(variant, round(expected - risk, 6), expected)
 
     return best_kappa(genes, scored)
@@ -90,6 +88,6 @@ def _within_limits(expected: Frame, genes: Sequence[Genes], caps: Caps) -> list[
     """One θ and λ for all, since a scarce position has one price everywhere."""
     trading = np.flatnonzero([own.trades for own in genes])
     offers = engine.forecast(expected, genes, caps).offers
-    best = best_sizing(expected, offers, 0.0, IDLE, *engine.sizing(genes), trading, caps).genes
+    best = best_sizing(expected, offers, 0.0, IDLE, engine.sizing(genes), trading, caps).genes
     sizing = {"min_edge": best.min_edge, "kelly": best.kelly}
     return [own.model_copy(update=sizing) if own.trades else own for own in genes]

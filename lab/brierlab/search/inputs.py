@@ -24,7 +24,7 @@ from brierlab_strategy.schema import Model, digest
 
 PROPOSAL = "(proposal)"
 # Part of a run's id, so that a run by another method never replaces one that is stored.
-METHOD = 2
+METHOD = 3
 
 
 class Inputs(Model):

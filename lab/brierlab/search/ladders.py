@@ -169,13 +169,13 @@ class LadderProblem:
 
     def score(self, genes: Genes) -> ScoredGenes:
         """These genes at their best κ, θ and λ, as if the group had the limits to itself."""
-        blank = np.zeros((len(self.frame.categories), 1))
+        blank = engine.sizing([IDLE] * len(self.frame.categories))
 
         def sized(variant: Genes) -> ScoredGenes:
             forecasts = engine.forecast(self.frame, variant, self.caps)
             return best_sizing(
                 self.frame, forecasts.offers, forecasts.research_usd.sum(), variant,
-                blank, blank, np.arange(len(blank)), self.caps,
+                blank, np.arange(blank.shape[1]), self.caps,
             )  # fmt: skip
 
         return best_kappa(genes, sized)

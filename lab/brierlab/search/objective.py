@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brierlab.core.arrays import Array, positions
-from brierlab.replay import engine, kernel
+from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import OFFER
 from brierlab_strategy.genome import Genes
@@ -42,24 +42,23 @@ class ScoredGenes:
     expected_usd: float
 
 
-def values(totals: Array, research_usd: float, caps: Caps) -> tuple[Array, Array]:
+def values(totals: dict[str, Array], research_usd: float, caps: Caps) -> tuple[Array, Array]:
     """The objective and the expected net of each genome in the kernel's totals."""
-    expected = totals[kernel.PNL] - research_usd
-    risk = RISK_AVERSION * totals[kernel.VARIANCE] / (2.0 * caps.bankroll_usd)
+    expected = totals["pnl_usd"] - research_usd
+    risk = RISK_AVERSION * totals["variance"] / (2.0 * caps.bankroll_usd)
     # Rounded, so that the last bits of a sum cannot reorder two candidates.
-    return (expected - HURDLE * totals[kernel.STAKED] - risk).round(6), expected
+    return (expected - HURDLE * totals["turnover_usd"] - risk).round(6), expected
 
 
 def best_sizing(
-    frame: Frame, offers: Array, research_usd: float, genes: Genes, min_edge: Array, kelly: Array,
+    frame: Frame, offers: Array, research_usd: float, genes: Genes, others: Array,
     categories: Array, caps: Caps,
 ) -> ScoredGenes:  # fmt: skip
-    """The best θ and λ for ``categories``, with the others' held at ``min_edge`` and ``kelly``."""
-    thetas, lambdas = (np.repeat(own, len(_THETAS), axis=1) for own in (min_edge, kelly))
-    thetas[categories], lambdas[categories] = _THETAS, _LAMBDAS
-    value, expected = values(
-        engine.totals(frame, offers, thetas, lambdas, caps), research_usd, caps
-    )
+    """The best θ and λ for ``categories``, with the rest held at ``others``, an `engine.sizing`."""
+    sizings = np.repeat(others, len(_THETAS), axis=2)
+    sizings[0, categories], sizings[1, categories] = _THETAS, _LAMBDAS
+    sizings[2, categories] = genes.sizing().exit_edge
+    value, expected = values(engine.totals(frame, offers, sizings, caps), research_usd, caps)
     best = int(value.argmax())  # among equals, the smallest λ and the largest θ
     sized = {"min_edge": float(_THETAS[best]), "kelly": float(_LAMBDAS[best])}
     return ScoredGenes(genes.model_copy(update=sized), float(value[best]), float(expected[best]))
@@ -93,7 +92,7 @@ class JointObjective:
 
     def worth(self, genes: Sequence[Genes]) -> Worth:
         self._forecast(genes)
-        totals = engine.totals(self.frame, self._offers, *engine.sizing(genes), self.caps)
+        totals = engine.totals(self.frame, self._offers, engine.sizing(genes), self.caps)
         value, expected = values(totals, self._research.sum(), self.caps)
         return Worth(value.item(), expected.item())
 
@@ -105,7 +104,7 @@ class JointObjective:
             self._forecast([variant if c in inside else genes for c, genes in enumerate(others)])
             research = self._research.sum()
             return best_sizing(
-                self.frame, self._offers, research, variant, *sizing, categories, self.caps
+                self.frame, self._offers, research, variant, sizing, categories, self.caps
             )
 
         return best_kappa(own, sized)

@@ -76,7 +76,11 @@ class Backtest(Result):
 
     @cached_property
     def rows(self) -> pd.DataFrame:
-        """One line a snapshot. net = shares × payout of the side − stake − fee − research."""
+        """One line a snapshot. net = shares × payout of the side − stake − fee − research.
+
+        Selling a side is written as buying the other. Of such a line's shares, ``closed_shares``
+        ended a position, and any more are a new bet.
+        """
         ledger = self.ledger
         names = self.pack.columns("market_id", "decided_at", "venue", "event_id", "category")
         rows = names.iloc[ledger.frame.rows].reset_index(drop=True)
@@ -86,12 +90,13 @@ class Backtest(Result):
             side=pd.Categorical.from_codes(
                 ledger.side.astype(int) + 1, pd.Index(["no", "", "yes"])
             ),
-            stake_usd=ledger.stake_usd,
+            stake_usd=ledger.cost_usd,
             shares=ledger.shares,
             fee_usd=ledger.fee_usd,
             research_usd=ledger.forecasts.research_usd,
             outcome=ledger.frame.payout,
             net_usd=ledger.net_usd + 0.0,
+            closed_shares=ledger.closed,
         ).astype({"side": "str"})
 
     @cached_property

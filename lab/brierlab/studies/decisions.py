@@ -24,6 +24,44 @@ class RungTrace:
     probability: float
 
 
+@dataclass(frozen=True)
+class Holding:
+    """Shares held, and what they would fetch: ``edge`` a share over the forecast, after the fee."""
+
+    side: str
+    shares: float
+    sold: float
+    bid: float | None
+    edge: float | None
+    exit_edge: float | None
+    wants_more: bool
+    wants_other: bool
+
+    def sentence(self) -> str:
+        held = f"It held {self.shares:.2f} {self.side.upper()} shares"
+        if self.wants_more:
+            return f"{held}, and still wants that side."
+        if self.exit_edge is None and not self.wants_other:
+            return f"{held}, and keeps them, as exit_edge is not set."
+        if self.bid is None or self.edge is None:
+            return f"{held}, and keeps them: there is no bid, no forecast or no time left."
+        why = (
+            "as it now wants the other side"
+            if self.wants_other or self.exit_edge is None
+            else f"as that is {abs(self.edge) * 100:.2f}¢ a share "
+            f"{'under' if self.edge < 0 else 'over'} the forecast after the fee, against an "
+            f"exit_edge of {self.exit_edge * 100:.3g}¢"
+        )
+        price = f"at {self.bid * 100:.3g}¢"
+        if self.sold > self.shares - 1e-6:
+            return f"{held}, and sells them {price}, {why}."
+        if self.sold:
+            return f"{held}, and sells the {self.sold:.2f} that the book takes {price}, {why}."
+        if self.wants_other or (self.exit_edge is not None and self.edge >= self.exit_edge):
+            return f"{held}, and would sell them {price}, but the book is too thin."
+        return f"{held}, and does not sell {price}, {why}."
+
+
 def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[RungTrace]]:
     """The probability after the stat rung, then each rung, from climbs of ever longer ladders."""
     frame = ledger.frame
@@ -43,6 +81,8 @@ def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[Rung
             why = "bought" if reply.state == rule.ANSWERED else "bought, but it failed"
         elif skipped & bit:
             why = "skipped, as it was never asked"
+        elif not rule.may_order(market, scope):
+            why = "not bought, as the price band or max_days rules out any order"
         elif stopped:
             why = "not reached"
         else:
@@ -65,36 +105,68 @@ def climb_of(ledger: Ledger, at: int, caps: rule.Caps) -> tuple[float, list[Rung
 
 
 def account_before(ledger: Ledger, at: int, caps: rule.Caps) -> Exposure:
-    """The account as this snapshot was sized, summed from the ledger's earlier bets."""
+    """The account as this snapshot was sized, summed from the ledger's earlier orders."""
     frame, edge, stake = ledger.frame, ledger.forecasts.edge, ledger.stake_usd
     tick, settling, day = (frame.schedule[name] for name in ("tick", "settling_tick", "day"))
     ahead = (edge > edge[at]) | ((edge == edge[at]) & (np.arange(len(frame)) < at))
     placed = (stake > 0) & ((tick < tick[at]) | ((tick == tick[at]) & ahead))
-    still_open = placed & (settling > tick[at])
-    outlay = stake + ledger.fee_usd
-    paid = ledger.net_usd + outlay + ledger.forecasts.research_usd
+    sold = (ledger.closed > 0) & (tick <= tick[at])
+    still_open = settling > tick[at]
+
+    bought = np.where(placed, ledger.shares - ledger.closed, 0.0)
+    closed = np.where(sold, ledger.closed, 0.0)
+    ask = np.nan_to_num(ledger.ask)
+    each_usd = ask + ledger.fee_usd / np.where(ledger.side, ledger.shares, 1.0)
+    held = np.bincount(frame.position, (bought + closed) * ledger.side, len(frame)).round(7)
+    paid = held * np.where(held > 0, frame.payout, frame.payout - 1.0)
+    staked = (stake * placed - ledger.decisions["freed_usd"] * sold) * still_open
+    now = placed & (tick == tick[at])
+    # A bet opened its position if that now holds nothing else.
+    opened = np.abs(held[frame.position[now]]) < bought[now] + 1e-6
+    cash = caps.bankroll_usd - bought @ each_usd + closed @ (1.0 - each_usd)
     return Exposure(
-        cash_usd=float(caps.bankroll_usd - outlay[placed].sum() + paid[placed & ~still_open].sum()),
-        staked_usd=float(stake[still_open].sum()),
-        event_staked_usd=float(stake[still_open & (frame.event == frame.event[at])].sum()),
-        spent_today_usd=float(outlay[placed & (day == day[at])].sum()),
-        open_count=int(still_open.sum()),
-        opened_this_tick=int((placed & (tick == tick[at])).sum()),
+        cash_usd=float(cash + paid[~still_open].sum()),
+        staked_usd=float(staked.sum()),
+        event_staked_usd=float(staked[frame.event == frame.event[at]].sum()),
+        spent_today_usd=float((bought * each_usd)[day == day[at]].sum()),
+        open_count=int(np.count_nonzero(held[still_open])),
+        opened_this_tick=int(opened.sum()),
+        holding=float(held[frame.position[at]]),
+        sold=float(ledger.closed[at]),
     )
+
+
+def offer_at(ledger: Ledger, at: int) -> rule.Offer:
+    return rule.Offer(*ledger.forecasts.offers[at].tolist()[: len(rule.Offer._fields)])
+
+
+def holding_at(ledger: Ledger, at: int, account: Exposure, caps: rule.Caps) -> Holding | None:
+    """The position that the snapshot began with, if any."""
+    held = account.holding + float(ledger.decisions["sold"][at])
+    if not held:
+        return None
+    genes, offer = ledger.genes[ledger.frame.category[at]], offer_at(ledger, at)
+    market, side = Market(*ledger.frame.markets[at].tolist()), math.copysign(1.0, held)
+    bid = rule.best_bid(market, float(ledger.forecasts.probability[at]), side, caps)
+    wanted = offer.side * side if rule.wants(offer, genes.min_edge, genes.kelly) else 0.0
+    can_sell = math.isfinite(bid.edge)
+    return Holding(
+        "yes" if held > 0 else "no", abs(held), account.sold,
+        bid.price if can_sell else None, bid.edge if can_sell else None, genes.exit_edge,
+        wants_more=wanted > 0, wants_other=wanted < 0,
+    )  # fmt: skip
 
 
 def allowed_stakes(ledger: Ledger, at: int, account: Exposure, caps: rule.Caps) -> dict[str, float]:
     """The largest stake that each limit allows; empty where neither side has an edge."""
     genes = ledger.genes[ledger.frame.category[at]]
-    offer = rule.Offer(*ledger.forecasts.offers[at].tolist())
+    offer = offer_at(ledger, at)
     bounds = stake_bounds(genes, offer, account, caps)
     return dict(zip(rule.BOUNDS, bounds, strict=True)) if offer.side else {}
 
 
 def can_enter(ledger: Ledger, at: int, caps: rule.Caps) -> list[str]:
-    """The sides that the quotes, the price range and the clock leave open."""
+    """The sides that the quotes, the price range, the horizon and the clock leave open."""
     market = Market(*ledger.frame.markets[at].tolist())
-    sides = {"yes": 1.0, "no": -1.0}
-    return [
-        n for n, side in sides.items() if not math.isnan(rule.side_terms(market, side, caps)[0])
-    ]
+    scope, sides = ledger.genes[ledger.frame.category[at]].scope(), {"yes": 1.0, "no": -1.0}
+    return [name for name, side in sides.items() if rule.can_enter(market, side, scope, caps)]

@@ -51,6 +51,7 @@ class Decision:
     base: float
     rungs: list[decisions.RungTrace]
     probability: float
+    held: decisions.Holding | None
     open_sides: list[str]
     offer: str | None
     ask: float
@@ -80,9 +81,13 @@ class Decision:
                 if not math.isnan(rung.answer)
                 else f"{rung.forecaster}: {rung.why}{f', for {cost}' * rung.bought}."
             )
+        lines += [self.held.sentence()] if self.held else []
         lines += self._sizing()
         if not math.isnan(self.outcome):
-            lines.append(f"YES paid {self.outcome:g}, for a net of {usd(self.net_usd, True)}.")
+            net = usd(self.net_usd, True)
+            sold = self.held and self.held.sold
+            tail = ", counting the sale by what it gained over holding on" if sold else ""
+            lines.append(f"YES paid {self.outcome:g}, for a net of {net}{tail}.")
         head = (
             f"{self.decided_at:%Y-%m-%d %H:%M} UTC ({self.venue}, {self.category}, {place}): "
             f"price {self.price:.1%}, forecast {self.probability:.1%}."
@@ -92,7 +97,10 @@ class Decision:
     def _sizing(self) -> list[str]:
         if self.offer is None or self.bound is None:
             barred = " and ".join(s.upper() for s in ("yes", "no") if s not in self.open_sides)
-            why = f"Closed to entry: {barred}, for no quote, a price out of range, or too late."
+            why = (
+                f"Closed to entry: {barred}, for no quote, a price out of range, or a deadline "
+                "too near or too far."
+            )
             if self.probability == self.price:
                 return ["No bet: the forecast is the price."]
             return ["No bet: no side that could be entered has an edge after fees."] + (
@@ -131,9 +139,10 @@ class Explanation(Result):
 
     def to_pandas(self) -> pd.DataFrame:
         """One row a snapshot."""
-        return pd.DataFrame(map(vars, self.decisions)).drop(
-            columns=["rungs", "open_sides", "account", "allowed_usd"]
+        rows = pd.DataFrame(
+            {**vars(one), "sold_shares": one.account.sold} for one in self.decisions
         )
+        return rows.drop(columns=["rungs", "held", "open_sides", "account", "allowed_usd"])
 
     def to_dict(self) -> dict[str, Any]:
         shown = [asdict(decision) for decision in self.decisions]
@@ -142,6 +151,8 @@ class Explanation(Result):
     def sentences(self) -> list[str]:
         lines = [f"{self.genome} on {self.market_id} in {self.pack.label}. {self.question}"]
         lines += [line for decision in self.decisions for line in decision.sentences()]
+        if len(self.decisions) > 1 and math.isfinite(net := sum(d.net_usd for d in self.decisions)):
+            lines.append(f"These snapshots net {usd(net, True)} in all.")
         if self.sealed:
             lines.append(
                 f"Not shown without --unseal: {counted(self.sealed, 'transfer snapshot')}."
@@ -193,7 +204,7 @@ def explain(
 
 
 def _decision(ledger: Ledger, at: int, caps: rule.Caps, labels: dict[Any, Any]) -> Decision:
-    frame, offer = ledger.frame, rule.Offer(*ledger.forecasts.offers[at].tolist())
+    frame, offer = ledger.frame, decisions.offer_at(ledger, at)
     base, rungs = decisions.climb_of(ledger, at, caps)
     account = decisions.account_before(ledger, at, caps)
     return Decision(
@@ -205,6 +216,7 @@ def _decision(ledger: Ledger, at: int, caps: rule.Caps, labels: dict[Any, Any]) 
         base=base,
         rungs=rungs,
         probability=float(ledger.forecasts.probability[at]),
+        held=decisions.holding_at(ledger, at, account, caps),
         open_sides=decisions.can_enter(ledger, at, caps),
         offer={1.0: "yes", -1.0: "no"}.get(offer.side),
         ask=offer.ask,

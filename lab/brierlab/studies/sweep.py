@@ -13,7 +13,7 @@ from brierlab.core.display import Result, counted, usd
 from brierlab.genomes import GenomeLike, NamedGenome, check_categories, load_genome
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack
-from brierlab.replay import engine, kernel
+from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.research.gaps import Gap, stored_gaps, uncached_sentences
 from brierlab.stats.accuracy import brier_delta, squared_error
@@ -145,18 +145,18 @@ def sweep_frame(
         chosen = dict(zip(others, setting, strict=True))
         genes = engine.genes_by_category(frame, genome.with_genes(chosen))
         forecasts = engine.forecast(frame, genes, caps)
-        repeated = (np.repeat(own, len(sizings), axis=1) for own in engine.sizing(genes))
-        blocks = dict(zip(SIZING_GENES, repeated, strict=True))
+        blocks = np.repeat(engine.sizing(genes), len(sizings), axis=2)
         for column in sorted(range(len(sizing)), key=lambda at: bool(split_gene(sizing[at])[0])):
             category, gene = split_gene(sizing[column])
             where = [category in (None, own) for own in frame.categories]
-            blocks[gene][where] = sizings[:, column]
-        totals = engine.totals(frame, forecasts.offers, blocks["min_edge"], blocks["kelly"], caps)
+            blocks[SIZING_GENES.index(gene), where] = sizings[:, column]
+        totals = engine.totals(frame, forecasts.offers, blocks, caps)
         research, said = forecasts.research_usd.sum(), forecasts.probability
         figures = {
-            "net_usd": (totals[kernel.PNL] - research).round(6),
-            "bets": totals[kernel.BETS].astype(int),
-            "fees_usd": totals[kernel.FEES].round(6),
+            "net_usd": (totals["pnl_usd"] - research).round(6),
+            "bets": totals["bets"].astype(int),
+            "sales": totals["sales"].astype(int),
+            "fees_usd": totals["fees_usd"].round(6),
             "research_usd": round(research, 6),
             "brier": known_mean(squared_error(said, frame.payout)),
             "brier_delta": known_mean(brier_delta(said, frame.price, frame.payout)),
