@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import field
 from pathlib import Path
@@ -33,10 +33,13 @@ class NamedGenome(Result):
     def id(self) -> str:
         return self.genome.id
 
-    def with_genes(self, values: dict[str, float] | None = None, **genes: float) -> NamedGenome:
+    def with_genes(
+        self, values: Mapping[str, float | None] | None = None, **genes: float | None
+    ) -> NamedGenome:
         """A child with genes set, as in ``with_genes({"sports.min_edge": 0.1}, kelly=0.5)``.
 
         A category must be in the genome, the taxonomy or one of the workspace's packs.
+        None switches off an exit, a price band or a horizon.
         """
         changes = {plain_label(name): v for name, v in {**(values or {}), **genes}.items()}
         workspace = self.workspace or _workspace_of(self.path)
@@ -49,7 +52,20 @@ class NamedGenome(Result):
 
     def sentences(self) -> list[str]:
         parent = f", a child of {self.genome.parent}" if self.genome.parent else ""
-        return [f"Genome {self.name} (id {self.id}{parent}). {self.genome.note}".strip()]
+        return [
+            f"Genome {self.name} (id {self.id}{parent}). {self.genome.note}".strip(),
+            *self.position_rules(),
+        ]
+
+    def position_rules(self) -> list[str]:
+        """A sentence for each set of genes with an exit, a price band or a horizon."""
+        default = "By default" if self.genome.categories else "In every category"
+        tables = {f"In {name}": genes for name, genes in self.genome.categories.items()}
+        return [
+            f"{where}, it {text}."
+            for where, genes in {default: self.genome.default, **tables}.items()
+            if genes.trades and (text := position_text(genes))
+        ]
 
     def table(self) -> Any:
         tables = {"(default)": self.genome.default, **self.genome.categories}
@@ -103,6 +119,22 @@ def _workspace_of(path: Path | None) -> Workspace:
 def ladder_text(genes: Genes) -> str:
     stat = ["stat"] if genes.stat != Stat() else []
     return " > ".join([*stat, *(rung.forecaster for rung in genes.ladder)]) or "price only"
+
+
+def position_text(genes: Genes) -> str:
+    """The exit, price band and horizon in words, to follow "it"; empty if none is set."""
+    where, scope, said = [], genes.scope(), []
+    if scope.min_price > 0 or scope.max_price < 1:
+        where.append(f"at {scope.min_price * 100:.3g}¢ to {scope.max_price * 100:.3g}¢")
+    if genes.max_days is not None:
+        where.append(f"within {genes.max_days:g} day{'s' * (genes.max_days != 1)} of the deadline")
+    if where:
+        said.append(f"buys only {' and '.join(where)}")
+    if (edge := genes.exit_edge) is not None:
+        gap = f"{abs(edge) * 100:.3g}¢"
+        price = f"{gap} over" if edge > 0 else f"no less than {gap} under" if edge else "at least"
+        said.append(f"sells once the bid, after the fee, is {price} its forecast")
+    return ", and ".join(said)
 
 
 def load_genome(genome: GenomeLike, *, workspace: WorkspaceLike = None) -> NamedGenome:

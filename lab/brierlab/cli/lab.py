@@ -96,9 +96,12 @@ def show_genome(
     named = brierlab.load_genome(genome, workspace=workspace)
     if gene:
         try:
-            values = {name: float(value) for name, value in (pair.split("=") for pair in gene)}
+            pairs = [pair.split("=") for pair in gene]
+            values = {name: None if value == "off" else float(value) for name, value in pairs}
         except ValueError:
-            raise brierlab.InputError("Write --set GENE=NUMBER, such as min_edge=0.05.") from None
+            raise brierlab.InputError(
+                "Write --set GENE=NUMBER, such as min_edge=0.05, or exit_edge=off."
+            ) from None
         named = named.with_genes(values)
     return named if save is None else brierlab.save_genome(named, save, workspace=workspace)
 

@@ -34,7 +34,7 @@ def ledger_kinds(ledger: Callable[[], Ledger], about: str) -> Kinds:
     def equity() -> Chart:
         own = ledger()
         note = about + charts.UNPRICED * bool(own.unpriced.any())
-        return charts.equity(running_net(own.frame.settles_at, own.net_usd), note)
+        return charts.equity(running_net(own.frame.settles_at, own.bet_net_usd), note)
 
     def reliability() -> Chart:
         own = ledger()

@@ -16,7 +16,7 @@ from brierlab.stats.simultaneous import rank
 from brierlab.studies.backtest import Backtest, backtest_in_detail
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_strategy.features import FEATURES
-from brierlab_strategy.genome import IDLE, Genes, Genome
+from brierlab_strategy.genome import IDLE, OFF, OPTIONAL_GENES, Genes, Genome
 
 # Each gene's value where it does nothing. λ has none, so it takes its default.
 NEUTRAL = {
@@ -84,6 +84,8 @@ def importance(
     whole, rows, terms, uncached = subject.ledger, [], [], []
     limits = subject.workspace.limits()
     for gene, instead, variant in _variants(subject):
+        if variant == subject.genome.genome:
+            continue
         try:
             without = replay(whole.frame, variant, limits)
         except UncachedError:
@@ -110,6 +112,8 @@ def _variants(subject: Backtest) -> Iterator[tuple[str, str, Genome]]:
         yield gene, f"{value:g}", genome.mapped(partial(_set, gene=gene, value=value))
     for gene in ("squash", "junk_gap"):
         yield gene, "none", genome.mapped(partial(_set, gene=gene, value=None))
+    for gene in OPTIONAL_GENES:
+        yield gene, OFF, genome.mapped(partial(_set, gene=gene, value=None))
     yield "blend", "last", genome.mapped(partial(_set, gene="blend", value="last"))
     for name in genome.forecasters:
         yield f"rung {name}", "dropped", genome.mapped(partial(_dropped, forecaster=name))

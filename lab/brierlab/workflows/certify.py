@@ -149,9 +149,9 @@ def _window_totals(books: Books) -> list[dict[str, Any]]:
                 "ends": f"{ends}Z",
                 "snapshots": len(window.at),
                 "bets": int(np.count_nonzero(tested.stake_usd[at])),
-                "net_usd": dollars(tested.net_usd[at].sum()),
+                "net_usd": dollars(tested.bet_net_usd[at].sum()),
                 "deviation_usd": dollars(gamble(tested, at).deviation_usd),
-                "limited_net_usd": dollars(books.limited.net_usd[at].sum()),
+                "limited_net_usd": dollars(books.limited.bet_net_usd[at].sum()),
             }
         )
     return totals

@@ -8,9 +8,8 @@ from typing import Any
 from brierlab.core.display import Result
 from brierlab.packs.pack import Pack
 from brierlab.packs.replies import Replies
-from brierlab.packs.splits import SPLITS
 from brierlab.replay.engine import replay
-from brierlab.replay.frame import covered, split_frame
+from brierlab.replay.frame import cached_part, covered, split_frame
 from brierlab.replay.scorecard import scorecard
 from brierlab.replay.settled import settled_of
 from brierlab.search.figures import figures
@@ -72,10 +71,15 @@ def reproduce(run: RunLike, *, workspace: WorkspaceLike = None) -> Reproduction:
         for name, now in library_versions().items()
         if run.manifest["versions"][name] != now
     ]
-    if not run.tested_forward:
+    if not run.by_this_search:
         notes.append(
             "An earlier search made this run, so its champion was replayed, not found again."
         )
+        if changed:
+            notes.append(
+                "Its figures were from before positions were netted, so they differ if it bet on "
+                "a market more than once. Run optimize again for today's."
+            )
     if run.workspace.limits() != run.inputs.limits:
         notes.append("config/limits.toml has changed since; the run's own limits were used.")
     return Reproduction(run.id, tuple(changed), tuple(notes))
@@ -97,7 +101,7 @@ def _differences(run: Run) -> list[str]:
     if changed := changed_rollouts(run, pack):
         return [f"The cached rollouts of {name} have changed." for name in changed]
     replies = run_replies(run, pack)
-    if not run.tested_forward:
+    if not run.by_this_search:
         return _replayed(run, pack, replies)
 
     search = begin(pack, replies, inputs)
@@ -117,9 +121,11 @@ def _differences(run: Run) -> list[str]:
 def _replayed(run: Run, pack: Pack, replies: Mapping[str, Replies]) -> list[str]:
     """The stored champion's figures on each split, less its intervals, whose method differs."""
     genome, stored, changed = run.champion.genome, run.manifest, []
-    cards = (stored["figures"]["opt"], stored["figures"]["held_out"], stored["verdict"]["champion"])
-    for split, card in zip(SPLITS, cards, strict=True):
-        frame = split_frame(pack, split, replies)
+    cards = {"opt": stored["figures"]["opt"], "held-out": stored["figures"]["held_out"]}
+    if not run.tested_forward:
+        cards["transfer"] = stored["verdict"]["champion"]
+    for split, card in cards.items():
+        frame = cached_part(split_frame(pack, split, replies))
         frame = frame if split == "transfer" else frame.take(covered(frame, genome))
         now = as_stored(asdict(scorecard(replay(frame, genome, run.inputs.limits))))
         was = {key: value for key, value in card.items() if not re.search("_low|_high", key)}

@@ -64,6 +64,11 @@ class Run(Result):
         return "refit" in self.manifest
 
     @property
+    def by_this_search(self) -> bool:
+        """A run's id covers the method of search as well as the inputs."""
+        return self.id == self.inputs.id
+
+    @property
     def terms(self) -> Terms:
         return decode(Terms, self.manifest["terms"])
 
