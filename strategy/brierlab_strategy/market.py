@@ -30,3 +30,7 @@ def shifted(price: float, shift: float) -> float:
         return price
     raised = price * math.exp(min(max(shift, -30.0), 30.0))
     return raised / (raised + (1.0 - price))
+
+
+def rounded_down(value: float) -> float:
+    return float(math.floor(value))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from brierlab_strategy.features import feature_values
-from brierlab_strategy.market import Market, logit, shifted
+from brierlab_strategy.market import Market, logit, rounded_down, shifted
 
 # A stake is halved when the deadline is this far off, because the cash is tied up until then.
 HALF_STAKE_DAYS = 180.0
@@ -315,13 +315,16 @@ def stake_bounds(
     )
 
 
+def _lesser(one: float, other: float) -> float:
+    """This compiles to a vector instruction, where min() does not."""
+    return one if one < other else other
+
+
 def stake_within(bounds: Bounds, caps: Caps) -> float:
     """The stake in whole cents, or 0 if that is under the smallest order."""
-    # Spelled as comparisons, which compile to vector instructions where min() and floor() do not.
-    least = math.inf
-    for bound in bounds:
-        least = bound if bound < least else least
-    cents = least * 100.0 + 1e-6
-    nearest = (cents + 2.0**52) - 2.0**52
-    stake = (nearest - 1.0 if nearest > cents else nearest) / 100.0
+    min_edge, slots, new, bet, event, day, cash, depth, kelly = bounds
+    # Those that are often the same for every genome go first, so that a replay does them once.
+    least = _lesser(_lesser(_lesser(bet, new), _lesser(day, depth)), event)
+    least = _lesser(_lesser(least, _lesser(min_edge, slots)), _lesser(cash, kelly))
+    stake = rounded_down(least * 100.0 + 1e-6) / 100.0
     return stake if stake >= caps.min_bet_usd else 0.0

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
-from numba.extending import register_jitable
+import numpy as np
+from numba.extending import overload, register_jitable
 
 from brierlab_strategy import rule
 from brierlab_strategy.features import FEATURE_CHAIN
+from brierlab_strategy.market import rounded_down
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # All of the strategy, since a price feature may take a helper or a constant from any part of it.
@@ -29,7 +31,10 @@ def inlined[Function: Callable[..., Any]](function: Function) -> Function:
 
 
 for _function in {*FEATURE_CHAIN, *(f for f in _FUNCTIONS if inspect.getmodule(f) in _MODULES)}:
-    inlined(_function)
+    if _function is not rounded_down:
+        inlined(_function)
+# The same result, as one vector instruction: `math.floor` goes by way of an integer.
+overload(rounded_down, inline="always")(lambda value: lambda value: np.floor(value))
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:

@@ -126,13 +126,10 @@ def read(
     folder: Path, table: str, names: Sequence[str], forecaster: str | None = None
 ) -> pd.DataFrame:
     """Some columns of one table, in stored order."""
-    listed = ", ".join(f'"{name}"' for name in names)
-    query = f"SELECT {listed} FROM read_parquet(?, hive_partitioning = false)"
-    values = [literal_path(folder / f"{table}.parquet")]
-    if forecaster is not None:
-        query, values = f"{query} WHERE forecaster = ?", [*values, forecaster]
-    with connect() as connection:
-        found = connection.sql(query, params=values).to_arrow_table()
+    only = None if forecaster is None else pc.field("forecaster") == forecaster
+    found = pq.read_table(
+        folder / f"{table}.parquet", columns=list(names), filters=only, partitioning=None
+    )
     types = {name: TABLES[table][name] for name in names}
     repeated = [name for name, kind in types.items() if kind == "category"]
     return conform(found.to_pandas(categories=repeated), types)

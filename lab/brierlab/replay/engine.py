@@ -193,22 +193,33 @@ def forecast(frame: Frame, genes: Genes | Sequence[Genes], caps: Caps) -> Foreca
     return Forecasts(probability, research_usd, bought, skipped, offers)
 
 
-def totals(frame: Frame, offers: Array, sizings: Array, caps: Caps) -> dict[str, Array]:
+def totals(
+    frame: Frame, offers: Array, sizings: Array, caps: Caps, with_risk: bool = True
+) -> dict[str, Array]:
     """Replay many sizings of one set of offers, and give each of `trading.TOTALS` by genome.
 
     ``sizings`` is by field of `rule.Sizing`, category and genome. No result depends on the thread
-    count.
+    count. Without risk, turnover and variance are left at zero, which is quicker.
     """
-    queue = _queue(frame, offers, sizings.min(axis=2))
+    count, size = sizings.shape[2], trading.BLOCK
+    order, closing = _queue(frame, offers, sizings.min(axis=2))
+    # Copied in order, so that each block can quickly pass over the rows that are no use to it.
+    edge, bid_edge, category = (
+        offers["edge"][order],
+        offers["bid_edge"][order],
+        frame.category[order],
+    )
 
     def block(columns: Array) -> Array:
+        own = sizings.take(columns, axis=2)
+        min_edge, _, exit_edge = own.min(axis=2)
+        useful = (edge >= min_edge.take(category)) | (bid_edge >= exit_edge.take(category))
         (accounts,) = trading.trade(
-            frame.markets, offers, *queue, frame.schedule, frame.payout,
-            sizings.take(columns, axis=2), caps, _NO_DECISIONS,
+            frame.markets, offers, order[useful], closing, frame.schedule, frame.payout, own, caps,
+            with_risk, _NO_DECISIONS,
         )  # fmt: skip
         return np.array([accounts[name][: len(columns)] for name in trading.TOTALS])
 
-    count, size = sizings.shape[2], trading.BLOCK
     if count <= size:
         return dict(zip(trading.TOTALS, block(np.arange(count)), strict=True))
     # Genomes with like thresholds skip the same rows, so they go in the same block.
@@ -234,7 +245,7 @@ def replay_genes(frame: Frame, genes: Sequence[Genes], caps: Caps) -> Ledger:
     least[0] = 0.0  # every offer is told what ruled it out
     trading.trade(
         frame.markets, forecasts.offers, *_queue(frame, forecasts.offers, least), frame.schedule,
-        frame.payout, sizings, caps, decisions,
+        frame.payout, sizings, caps, False, decisions,
     )  # fmt: skip
     return Ledger(frame, tuple(genes), forecasts, decisions)
 

@@ -4,7 +4,7 @@ Time is the outer loop and a block of genomes the inner one, which compiles to v
 The inner loops each touch few arrays, since the compiler must be able to check them for overlap.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,15 +34,28 @@ _MIN_EDGE, _KELLY, _EXIT_EDGE = map(rule.Sizing._fields.index, ("min_edge", "kel
 _SHARES, _STAKE, _SOLD = range(3)
 
 
+class _Seen(NamedTuple):
+    """Where to find what bears on one row: the slots of its position, its sales and its event."""
+
+    slots: Array
+    slot: int
+    sold: int
+    exposed: Array
+    shared: int
+    sizings: Array
+    category: int
+
+
 @compiled
 def trade(
     markets: Any, offers: Any, order: Array, closing: Array, schedule: Any, payout: Array,
-    sizings: Array, caps: rule.Caps, decisions: Any,
+    sizings: Array, caps: rule.Caps, with_risk: bool, decisions: Any,
 ) -> Any:  # fmt: skip
     """Replay the rows in ``order`` for a block of genomes, and return their ACCOUNTS.
 
     ``closing`` holds their positions in the order they settle. ``sizings`` is by field of
     `rule.Sizing`, category and genome. Unless ``decisions`` is empty, it gets the first genome's.
+    Turnover and variance are added up only ``with_risk``.
 
     A position that any genome holds borrows a slot, and so does its event. Slot 0 stays empty.
     """
@@ -70,14 +83,9 @@ def trade(
             event_slot[schedule[position].event] = 0
 
     def borrow(position: int) -> None:
-        slot = slot_of[position] = _take(free_slots)
-        event = schedule[position].event
-        for g in range(width):
-            slots[slot, _SHARES, g] = slots[slot, _STAKE, g] = 0.0
+        slot_of[position], event = _take(free_slots), schedule[position].event
         if event_slot[event] == 0:
-            shared = event_slot[event] = _take(free_events)
-            for g in range(width):
-                exposed[shared, g] = 0.0
+            event_slot[event] = _take(free_events)
         positions_in[event_slot[event]] += 1
 
     # By row of the tick: how many genomes still hold it after its sales; −1 if none could sell.
@@ -90,6 +98,7 @@ def trade(
         if opened:
             opened = False
             _fill(own.opened, width, 0.0)
+        rationed = end - start > caps.max_new_per_tick or caps.max_daily_usd < np.inf
         if schedule[order[start]].day != day:
             day = schedule[order[start]].day
             _fill(own.spent_today, width, 0.0)
@@ -98,8 +107,10 @@ def trade(
             position = closing[closed]
             closed += 1
             if slot_of[position]:
-                shared = event_slot[schedule[position].event]
-                _settle(own, slots, slot_of[position], exposed, shared, payout[position])
+                slot, shared = slot_of[position], event_slot[schedule[position].event]
+                _settle(own, slots, slot, payout[position])
+                for g in range(width if positions_in[shared] > 1 else 0):
+                    exposed[shared, g] -= slots[slot, _STAKE, g]
                 release(position)
 
         for at in range(start, end):
@@ -126,22 +137,34 @@ def trade(
             position, category = schedule[row].position, schedule[row].category
             slot, shared = slot_of[position], event_slot[schedule[position].event]
             offer, sold = _offer(offers[row]), slot if holders[at] >= 0 else 0
+            seen = _Seen(slots, slot, sold, exposed, shared, sizings, category)
             if len(decisions) and offer.side:
-                bounds = _bounds(
-                    own, slots, slot, sold, exposed, shared, sizings, category, offer, caps, 0
-                )
-                tightest = 0
+                bounds, tightest = _bounds(own, seen, offer, caps, 0, False), 0
                 for bound in range(len(bounds)):
                     tightest = bound if bounds[bound] < bounds[tightest] else tightest
                 decisions[row].bound = tightest
-            if rule.wants(offer, least_edge[category], 1.0) and _size(
-                own, slots, slot, sold, exposed, shared, sizings, category, offer, caps
+            # The usual case, which the compiler is given on its own so that it can simplify it.
+            plain = shared == 0 and not rationed
+            if rule.wants(offer, least_edge[category], 1.0) and (
+                _size(own, seen, offer, caps, True)
+                if plain
+                else _size(own, seen, offer, caps, False)
             ):
                 if slot == 0:
                     borrow(position)
-                shared, opened = event_slot[schedule[position].event], True
+                held, in_event = slot_of[position], event_slot[schedule[position].event]
                 won = payout[row] if offer.side > 0 else 1.0 - payout[row]
-                _buy(own, slots, slot_of[position], exposed, shared, offer, won)
+                if plain:
+                    _buy(own, slots, held, exposed, in_event, offer, won, True)
+                else:
+                    if slot == 0:
+                        slots[held] = 0.0
+                    if shared == 0:
+                        exposed[in_event] = 0.0
+                    _buy(own, slots, held, exposed, in_event, offer, won, False)
+                    opened = True
+                if with_risk:
+                    _weigh(own, width, offer, won)
                 if len(decisions):
                     decisions[row].stake_usd = own.order[0]
             elif holders[at] == 0:
@@ -251,60 +274,70 @@ def _sell(own: Any, slots: Array, slot: int, exposed: Array, shared: int) -> int
 
 @inlined
 def _bounds(
-    own: Any, slots: Array, slot: int, sold: int, exposed: Array, shared: int, sizings: Array,
-    category: int, offer: rule.Offer, caps: rule.Caps, g: int,
-) -> rule.Bounds:  # fmt: skip
+    own: Any, seen: _Seen, offer: rule.Offer, caps: rule.Caps, g: int, plain: bool
+) -> rule.Bounds:
+    """If ``plain``, nothing is held in the event, and no limit on a tick or a day can bind."""
+    slots, slot, sold, exposed, shared, sizings, category = seen
+    in_event, spent, opened, holding, gone = (0.0, 0.0, 0.0, 0.0, 0.0) if plain else (
+        exposed[shared, g], own.spent_today[g], own.opened[g], slots[slot, _SHARES, g],
+        slots[sold, _SOLD, g],
+    )  # fmt: skip
     return rule.stake_bounds(
         offer, sizings[_MIN_EDGE, category, g], sizings[_KELLY, category, g], own.cash[g],
-        own.staked[g], exposed[shared, g], own.spent_today[g], own.open_count[g], own.opened[g],
-        slots[slot, _SHARES, g], slots[sold, _SOLD, g], caps,
+        own.staked[g], in_event, spent, own.open_count[g], opened, holding, gone, caps,
     )  # fmt: skip
 
 
 @inlined
-def _size(
-    own: Any, slots: Array, slot: int, sold: int, exposed: Array, shared: int, sizings: Array,
-    category: int, offer: rule.Offer, caps: rule.Caps,
-) -> int:  # fmt: skip
+def _size(own: Any, seen: _Seen, offer: rule.Offer, caps: rule.Caps, plain: bool) -> int:
     """Each genome's order becomes its stake. Returns how many bet."""
     bettors = 0
-    for g in range(slots.shape[2]):
-        bounds = _bounds(own, slots, slot, sold, exposed, shared, sizings, category, offer, caps, g)
-        own.order[g] = stake = rule.stake_within(bounds, caps)
+    for g in range(seen.slots.shape[2]):
+        own.order[g] = stake = rule.stake_within(_bounds(own, seen, offer, caps, g, plain), caps)
         bettors += stake > 0.0
     return bettors
 
 
 @inlined
 def _buy(
-    own: Any, slots: Array, slot: int, exposed: Array, shared: int, offer: rule.Offer, won: float
-) -> None:
+    own: Any, slots: Array, slot: int, exposed: Array, shared: int, offer: rule.Offer, won: float,
+    plain: bool,
+) -> None:  # fmt: skip
     shares_per_usd, profit = offer.side / offer.ask, won / offer.ask - 1.0 - offer.fee_per_usd
-    spread = won * (1.0 - won) / offer.ask**2
     for g in range(slots.shape[2]):
-        stake, held = own.order[g], slots[slot, _SHARES, g]
+        stake = own.order[g]
         fee, bet = stake * offer.fee_per_usd, 1.0 if stake > 0.0 else 0.0
-        new = bet if held == 0.0 else 0.0
-        slots[slot, _SHARES, g] = held + stake * shares_per_usd
-        slots[slot, _STAKE, g] += stake
-        exposed[shared, g] += stake
+        if plain:
+            slots[slot, _SHARES, g] = stake * shares_per_usd
+            slots[slot, _STAKE, g] = exposed[shared, g] = stake
+            own.open_count[g] += bet
+        else:
+            new = bet if slots[slot, _SHARES, g] == 0.0 else 0.0
+            slots[slot, _SHARES, g] += stake * shares_per_usd
+            slots[slot, _STAKE, g] += stake
+            exposed[shared, g] += stake
+            own.open_count[g] += new
+            own.opened[g] += new
+            own.spent_today[g] += stake + fee
         own.cash[g] -= stake + fee
-        own.spent_today[g] += stake + fee
         own.staked[g] += stake
-        own.open_count[g] += new
-        own.opened[g] += new
         own.bets[g] += bet
         own.pnl_usd[g] += stake * profit
         own.fees_usd[g] += fee
-        own.turnover_usd[g] += stake
-        own.variance[g] += stake * stake * spread
 
 
 @inlined
-def _settle(own: Any, slots: Array, slot: int, exposed: Array, shared: int, payout: float) -> None:
+def _weigh(own: Any, width: int, offer: rule.Offer, won: float) -> None:
+    spread = won * (1.0 - won) / offer.ask**2
+    for g in range(width):
+        own.turnover_usd[g] += own.order[g]
+        own.variance[g] += own.order[g] * own.order[g] * spread
+
+
+@inlined
+def _settle(own: Any, slots: Array, slot: int, payout: float) -> None:
     for g in range(slots.shape[2]):
         held, stake = slots[slot, _SHARES, g], slots[slot, _STAKE, g]
         own.cash[g] += held * (payout if held > 0.0 else payout - 1.0)
         own.staked[g] -= stake
         own.open_count[g] -= 1.0 if held != 0.0 else 0.0
-        exposed[shared, g] -= stake

@@ -150,7 +150,7 @@ def sweep_frame(
             category, gene = split_gene(sizing[column])
             where = [category in (None, own) for own in frame.categories]
             blocks[SIZING_GENES.index(gene), where] = sizings[:, column]
-        totals = engine.totals(frame, forecasts.offers, blocks, caps)
+        totals = engine.totals(frame, forecasts.offers, blocks, caps, with_risk=False)
         research, said = forecasts.research_usd.sum(), forecasts.probability
         figures = {
             "net_usd": (totals["pnl_usd"] - research).round(6),
