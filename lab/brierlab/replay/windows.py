@@ -71,6 +71,15 @@ def unqueued(frame: Frame, windows: Sequence[Window], genes: Schedule, caps: Cap
     return stitched(frame, windows, scaled, lifted(caps))
 
 
+def held_apart(frame: Frame) -> Frame:
+    """With each snapshot as a market of its own, so that every bet is held to the end.
+
+    A bet against an earlier one pays just as a sale would, but frees none of the event's cap. So
+    noisy forecasts cannot trade a market back and forth, which would add costs and no evidence.
+    """
+    return replace(frame, market=np.arange(len(frame)))
+
+
 def lifted(caps: Caps) -> Caps:
     """For genes that have been through `endless`."""
     counts = dict.fromkeys(("max_open", "max_new_per_tick", "max_daily_usd"), math.inf)
@@ -99,12 +108,14 @@ class Books(NamedTuple):
 def books_of(
     frame: Frame, windows: Sequence[Window], tested: Schedule, sized: Schedule, caps: Caps
 ) -> Books:
-    first = unqueued(frame, windows, tested, caps)
-    second = first if sized is tested else unqueued(frame, windows, sized, caps)
-    return Books(windows, first, second, stitched(frame, windows, sized, caps))
+    """The ``tested`` genes hold every bet to the end."""
+    held = unqueued(held_apart(frame), windows, tested, caps)
+    free = unqueued(frame, windows, sized, caps)
+    return Books(windows, held, free, stitched(frame, windows, sized, caps))
 
 
 def fixed_books(frame: Frame, at: Array, genome: Genome, caps: Caps) -> Books:
-    """Of one genome, unchanged, on the snapshots ``at``."""
-    genes = [genes_by_category(frame, genome)]
-    return books_of(frame, [Window(at, np.zeros(len(frame), bool))], genes, genes, caps)
+    """Of one genome, unchanged, on the snapshots ``at``. It is tested as it trades, sales too."""
+    genes, windows = [genes_by_category(frame, genome)], [Window(at, np.zeros(len(frame), bool))]
+    free = unqueued(frame, windows, genes, caps)
+    return Books(windows, free, free, stitched(frame, windows, genes, caps))

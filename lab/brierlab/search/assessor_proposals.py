@@ -12,10 +12,12 @@ from pydantic import Field, model_validator
 from brierlab.research.edits import Edit, Text, edited_recipe
 from brierlab.search.evolution_nursery import HYPOTHESIS_CHARS, change_text
 from brierlab.search.fit import DEFAULT
+from brierlab.search.ladders import LadderProblem
+from brierlab.search.scopes import Terms
 from brierlab.search.tune import Search
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
-from brierlab_strategy.genome import NUMERIC_GENES, Genome
+from brierlab_strategy.genome import NUMERIC_GENES, OFF, OPTIONAL_GENES, Genes, Genome
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.schema import Model, parse
 
@@ -26,7 +28,17 @@ LARGEST_GENE = 100.0
 
 class Gene(Model):
     name: str = Field(json_schema_extra={"enum": list(GENES)})
-    value: float = Field(ge=-LARGEST_GENE, le=LARGEST_GENE, strict=True)
+    value: float | None = Field(ge=-LARGEST_GENE, le=LARGEST_GENE, strict=True)
+
+    @model_validator(mode="after")
+    def _off_only_if_optional(self) -> Self:
+        if self.value is None and self.name not in OPTIONAL_GENES:
+            raise ValueError(f"only {', '.join(OPTIONAL_GENES)} can be switched off")
+        return self
+
+    @property
+    def text(self) -> str:
+        return f"{self.name} = {OFF if self.value is None else format(self.value, 'g')}"
 
 
 class Passage(Edit):
@@ -52,7 +64,7 @@ class Proposal(Model):
         if own := self.rewrite:
             return f"{own.forecaster}, {change_text([own])}"
         ladder = [] if self.ladder is None else [" > ".join(self.ladder) or "no forecaster"]
-        genes = [f"{gene.name} = {gene.value:g}" for gene in self.genes]
+        genes = [gene.text for gene in self.genes]
         return f"{self.category or 'every category'}: {', '.join([*ladder, *genes])}"
 
 
@@ -96,11 +108,19 @@ def rewritten_recipe(workspace: Workspace, passage: Passage, search: Search) -> 
 
 
 def _with_ladder(search: Search, category: str | None, names: Sequence[str]) -> Genome:
-    """Weights and sizing come from the reference fit, as they do for the search's own ladders."""
+    """Weights and sizing come from the reference fit, as they do for the search's own ladders.
+
+    The exit, band and horizon stay as they are.
+    """
     old, ladder = search.incumbent, [search.opt.forecasters.index(name) for name in names]
     group = category if category in search.groups else DEFAULT
+
+    def sized(problem: LadderProblem, before: Genes) -> Genes:
+        terms = Terms.of(before) if before.trades else problem.terms
+        return problem.score(terms.on(problem.genes(ladder, [0.0] * len(ladder)))).genes
+
     fitted = {
-        name: problem.score(problem.genes(ladder, [0.0] * len(ladder))).genes
+        name: sized(problem, old.genes(category or name))
         for name, problem in search.problems.items()
         if category is None or name == group
     }

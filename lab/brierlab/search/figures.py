@@ -7,7 +7,7 @@ import numpy as np
 
 from brierlab.core.arrays import Array
 from brierlab.core.display import dollars
-from brierlab.genomes import ladder_text
+from brierlab.genomes import ladder_text, position_text
 from brierlab.replay.engine import replay
 from brierlab.replay.frame import Frame, covered
 from brierlab.replay.scorecard import scorecard
@@ -60,4 +60,5 @@ def describe(genes: Genes) -> str:
     if not genes.trades:
         return "no bets"
     how = "unblended" if genes.blend == "last" else "blended with the price"
-    return f"{ladder_text(genes)}, {how}, betting on edges from {genes.min_edge * 100:.3g}¢"
+    text = f"{ladder_text(genes)}, {how}, betting on edges from {genes.min_edge * 100:.3g}¢"
+    return f"{text}; it {terms}" if (terms := position_text(genes)) else text

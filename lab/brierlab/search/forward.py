@@ -12,10 +12,20 @@ import numpy as np
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.replay.settled import Settled
-from brierlab.replay.windows import Books, Window, books_of, endless, lifted, make_windows
+from brierlab.replay.windows import (
+    Books,
+    Window,
+    books_of,
+    endless,
+    held_apart,
+    lifted,
+    make_windows,
+)
+from brierlab.search.beliefs import Beliefs, beliefs_of
 from brierlab.search.fit import fit_reference
 from brierlab.search.ladders import LadderProblem, pose
-from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing
+from brierlab.search.objective import JointObjective, ScoredGenes, best_kappa, best_sizing, steadied
+from brierlab.search.scopes import shared_terms
 from brierlab_strategy.genome import IDLE, Genes, Genome
 from brierlab_strategy.rule import Caps
 
@@ -52,21 +62,23 @@ def forward_books(
 def _tuned(
     frame: Frame, start: Genome | None, caps: Caps, window: Window
 ) -> tuple[list[Genes], list[Genes]]:
-    """Genes by category: staked for the test, and sized for the operator's limits."""
+    """Genes by category: staked for the test, and sized and scoped for the operator's limits."""
     now = np.searchsorted(frame.decided_at, frame.decided_at[window.at[0]], "right")
     seen = slice(max(int(now), FIRST_READING))
     past = frame.take(seen)
     fit = fit_reference(past, settled=window.settled[seen], hopeful=True, floor=False)
     best = {}
-    for name, problem in pose(past, fit, lifted(caps)).items():
+    for name, problem in pose(held_apart(past), fit, lifted(caps)).items():
         score = partial(_for_testing, problem, caps)
         options = [problem.best_greedy(score)]
         if start is not None and start.genes(name).trades:
             options.append(score(start.genes(name)))
         best[name] = max(options, key=lambda option: option.value).genes
     tested = [best.get(fit.groups[group], IDLE) for group in fit.group_of]
-    latest = past.with_payout(fit.probability).take(slice(-SIZING_ROWS, None))
-    return tested, _within_limits(latest, tested, caps)
+    # A first reading may reach past the present, to prices that are still to come.
+    beliefs = beliefs_of(past, fit, window.settled[seen]) if now >= FIRST_READING else Beliefs(fit)
+    latest = past.with_payout(beliefs.fit.probability).take(slice(-SIZING_ROWS, None))
+    return tested, _within_limits(latest, tested, beliefs, caps)
 
 
 def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGenes:
@@ -84,10 +96,16 @@ def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGene
     return best_kappa(genes, scored)
 
 
-def _within_limits(expected: Frame, genes: Sequence[Genes], caps: Caps) -> list[Genes]:
-    """One θ and λ for all, since a scarce position has one price everywhere."""
+def _within_limits(
+    expected: Frame, genes: Sequence[Genes], beliefs: Beliefs, caps: Caps
+) -> list[Genes]:
+    """One set of terms, θ and λ for all, since a scarce position has one price everywhere."""
+    expected = steadied(expected, SIZING_ROWS) if beliefs.revisited else expected
+    terms = shared_terms(JointObjective(expected, caps), genes, beliefs)
+    genes = [terms.on(own) for own in genes]
     trading = np.flatnonzero([own.trades for own in genes])
     offers = engine.forecast(expected, genes, caps).offers
-    best = best_sizing(expected, offers, 0.0, IDLE, engine.sizing(genes), trading, caps).genes
+    exiting = Genes(exit_edge=terms.exit_edge)
+    best = best_sizing(expected, offers, 0.0, exiting, engine.sizing(genes), trading, caps).genes
     sizing = {"min_edge": best.min_edge, "kelly": best.kelly}
     return [own.model_copy(update=sizing) if own.trades else own for own in genes]

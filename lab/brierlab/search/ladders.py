@@ -14,6 +14,7 @@ from brierlab.replay.frame import Frame
 from brierlab.replay.kernel import PRICE_FEATURES
 from brierlab.search.fit import Fit
 from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing
+from brierlab.search.scopes import NO_TERMS, Terms
 from brierlab.search.shapes import BIAS, FORECASTERS, ON_PRICE, SLOPE, signals
 from brierlab_strategy.features import FEATURES
 from brierlab_strategy.genome import IDLE, Genes, Rung, Stat
@@ -50,13 +51,14 @@ class LadderProblem:
 
     A ladder's weights are the least-squares projection of the fit's ``shift`` onto what the ladder
     can see. They inherit the fit's shrinkage, and noise-free targets need few rows.
-    A forecaster is given by its position in ``rungs``.
+    A forecaster is given by its position in ``rungs``. Every ladder trades on the same ``terms``.
     """
 
     frame: Frame
     shift: Array
     rungs: tuple[Rung, ...]
     caps: Caps
+    terms: Terms = NO_TERMS
     _rankings: dict[frozenset[int], list[int]] = field(default_factory=dict)
 
     @cached_property
@@ -117,6 +119,11 @@ class LadderProblem:
         """Cheapest first, so that their answers can spare the dearer ones."""
         return sorted(forecasters, key=lambda other: self.rungs[other].mean_cost_usd or 0.0)
 
+    def first_rung(self) -> Genes:
+        """A quick stand-in for the best ladder: one forecaster, bought where it should pay."""
+        ladder = self.ranked([])[:1]
+        return self.genes(ladder, [0.0] * len(ladder)).model_copy(update={"cost_multiple": 1.0})
+
     def best_greedy(self, score: Callable[[Genes], ScoredGenes]) -> ScoredGenes:
         """Add the forecaster that is worth the most, for as long as that helps. No Optuna."""
         best, ladder = ScoredGenes(IDLE, 0.0, 0.0), list[int]()
@@ -153,7 +160,7 @@ class LadderProblem:
             distance = abs(replies["probability"] - self.frame.price)
             lean, disagreement = moved, np.where(answered, distance, disagreement)
         weights = dict(zip(FEATURES, (stat + 0.0).tolist(), strict=True))
-        return Genes(stat=Stat(**weights), ladder=tuple(rungs))
+        return self.terms.on(Genes(stat=Stat(**weights), ladder=tuple(rungs)))
 
     def _stat_weights(self, ladder: Sequence[int]) -> Array:
         """The price features' weights; 0 for each that does nothing that the rest cannot."""
@@ -195,12 +202,15 @@ def _fit_rung(lean: Array, signal: Array, target: Array, weight: Array) -> list[
     return [*(np.clip(solved, -10, 10).round(3) + 0.0).tolist()]
 
 
-def pose(frame: Frame, fit: Fit, caps: Caps) -> dict[str, LadderProblem]:
-    """A problem for each group that has snapshots in the frame that was fitted."""
+def pose(frame: Frame, fit: Fit, caps: Caps, terms: Terms = NO_TERMS) -> dict[str, LadderProblem]:
+    """A problem for each group that has snapshots within the horizon, of those that were fitted."""
     expected, members = frame.with_payout(fit.probability), fit.members(frame)
+    if terms.max_days is not None:
+        days = frame.markets["minutes_left"] / 1440.0
+        members = [at[days[at] <= terms.max_days] for at in members]
     latest = {name: at[-STUDY_ROWS:] for name, at in zip(fit.groups, members, strict=True)}
     return {
-        name: LadderProblem(expected.take(at), fit.shift[at], fit.rungs, caps)
+        name: LadderProblem(expected.take(at), fit.shift[at], fit.rungs, caps, terms)
         for name, at in latest.items()
         if len(at)
     }

@@ -1,7 +1,8 @@
 """What the search maximises: expected net under the reference fit, through the exact replay."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ COST_MULTIPLES = (0.4, 1.0, 2.5, 6.0, 15.0)
 HURDLE = 0.002
 # The weight on variance, as a share of what an investor with log utility would give it.
 RISK_AVERSION = 0.2
+# A replay should list new markets for this many lives of a slow one.
+STEADY_LIVES = 4
 # Every pair of θ and λ.
 _THETAS, _LAMBDAS = (axis.ravel() for axis in np.meshgrid(MIN_EDGES[::-1], KELLYS))
 
@@ -76,6 +79,31 @@ def best_kappa(genes: Genes, sized: Callable[[Genes], ScoredGenes]) -> ScoredGen
     return best
 
 
+def steadied(frame: Frame, most_rows: int) -> Frame:
+    """The frame with its markets listed again and again, if it is short beside their lives.
+
+    A replay starts with every slot free, and ends with no new market wanting one. In a short
+    frame of slow markets, that makes a slot look far cheaper than it will be.
+    """
+    first = np.unique(frame.position)
+    listed, life = frame.decided_at[first], (frame.settles_at - frame.decided_at)[first]
+    slow = max(int(np.quantile(life, 0.75)), 1)
+    period = max(int(np.ptp(listed)), slow)
+    copies = min(math.ceil(STEADY_LIVES * slow / period), most_rows // len(frame))
+    if copies < 2:
+        return frame
+    copy, row = np.divmod(np.arange(copies * len(frame)), len(frame))
+    order = np.argsort(frame.decided_at[row] + copy * period, kind="stable")
+    copy, again = copy[order], frame.take(row[order])
+    return replace(
+        again,
+        decided_at=again.decided_at + copy * period,
+        settles_at=again.settles_at + copy * period,
+        event=(again.event * copies + copy).astype(frame.event.dtype),
+        market=(again.market * copies + copy).astype(frame.market.dtype),
+    )
+
+
 class JointObjective:
     """Every category at once, since they share the cash and the open positions.
 
@@ -91,10 +119,14 @@ class JointObjective:
         self._offers, self._research = np.zeros(len(frame), OFFER), np.zeros(len(self.rows))
 
     def worth(self, genes: Sequence[Genes]) -> Worth:
-        self._forecast(genes)
-        totals = engine.totals(self.frame, self._offers, engine.sizing(genes), self.caps)
-        value, expected = values(totals, self._research.sum(), self.caps)
+        value, expected = self.values(genes, engine.sizing(genes))
         return Worth(value.item(), expected.item())
+
+    def values(self, genes: Sequence[Genes], sizings: Array) -> tuple[Array, Array]:
+        """The objective and the expected net of these genes' forecasts under each of the sizings."""
+        self._forecast(genes)
+        totals = engine.totals(self.frame, self._offers, sizings, self.caps)
+        return values(totals, self._research.sum(), self.caps)
 
     def size(self, own: Genes, categories: Array, others: Sequence[Genes]) -> ScoredGenes:
         """``own`` at its best κ, θ and λ in ``categories``, beside the others' genes."""

@@ -4,10 +4,10 @@ Each generation extends the study of every leading group of categories, and offe
 to the keep gate. The other groups take their greedy ladders, and are offered together.
 """
 
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -15,15 +15,17 @@ from brierlab.gates.keep import participates, veto
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.search import study
+from brierlab.search.beliefs import beliefs_of
+from brierlab.search.easing import eased, widened, with_threshold, with_thresholds
 from brierlab.search.fit import DEFAULT, fit_reference
 from brierlab.search.ladders import LadderProblem, pose
-from brierlab.search.objective import MIN_EDGES, JointObjective, ScoredGenes, Worth
+from brierlab.search.objective import MIN_EDGES, JointObjective, ScoredGenes, Worth, steadied
+from brierlab.search.scopes import NO_TERMS, Terms, better_terms, is_crowded, shared_terms
 from brierlab.search.study import SearchSettings, Trial
 from brierlab.search.workers import Mapper
 from brierlab_strategy.genome import IDLE, MARKET, Genes, Genome
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.recipe import Recipe
-from brierlab_strategy.rule import BOUNDS
 
 EVERY, OTHERS = "(all)", "(smaller categories)"
 # Expected net is free of outcome noise, so the latest snapshots measure it well.
@@ -68,7 +70,9 @@ class Search:
 
     def __post_init__(self) -> None:
         self.caps = self.limits.caps()
-        self.fit = fit_reference(self.opt, self.settings.seed, floor=not self.certified)
+        reference = fit_reference(self.opt, self.settings.seed, floor=not self.certified)
+        self.beliefs = beliefs_of(self.opt, reference)
+        self.fit = self.beliefs.fit
         self.groups, self.group_of = self.fit.groups, self.fit.group_of
         self.expected = self.opt.with_payout(self.fit.probability)
         promise = np.bincount(
@@ -80,15 +84,25 @@ class Search:
         self._leading = [self.groups[own] for own in leading]
         # A checkpoint may hold more trials than this search would have run; these are its own.
         self._used_trials: dict[str, list[Trial]] = {}
+        # The terms that have been kept since a group's study began, which its proposals then take.
+        self._terms: dict[str, Terms] = {}
         self._vetoed: set[tuple[str, frozenset[str]]] = set()
 
     @cached_property
     def joint(self) -> JointObjective:
-        return JointObjective(self.expected.take(slice(-JOINT_ROWS, None)), self.caps)
+        latest = self.expected.take(slice(-JOINT_ROWS, None))
+        if self.beliefs.revisited:
+            latest = steadied(latest, JOINT_ROWS)
+        return JointObjective(latest, self.caps)
 
     @cached_property
     def problems(self) -> dict[str, LadderProblem]:
-        return pose(self.opt, self.fit, self.caps)
+        """On the terms that suit each group's best forecaster. No trial depends on the start."""
+        plain = pose(self.opt, self.fit, self.caps)
+        first = {name: problem.first_rung() for name, problem in plain.items()}
+        genes = [first.get(self.groups[group], IDLE) for group in self.group_of]
+        terms = shared_terms(self.joint, genes, self.beliefs)
+        return plain if terms == NO_TERMS else pose(self.opt, self.fit, self.caps, terms)
 
     def generations(self, mapper: Mapper = map) -> Iterator[int]:
         """Run generations until every study has stalled or used its trials, pausing after each.
@@ -114,23 +128,30 @@ class Search:
                 self._propose_others()
             searching = self._still_promising(searching) if until < settings.trials else []
             if not searching:
+                # Once held-out has refused some terms, variations of them get no second try.
+                allowed = self._propose_terms(EVERY, self.groups)
                 self._rebalance()
+                for name in self._leading:
+                    allowed = allowed and self._propose_terms(name, [name])
             yield self.generation
 
     def champion(self, certified: bool = False) -> Genome:
-        """The incumbent if it meets the participation floor, with θ eased if need be; or market.
+        """The incumbent if it meets the participation floor, eased if need be; or market.
 
         The floor keeps out flukes, so an edge that is ``certified`` may be as rare as it likes.
         """
         if self.incumbent.id == MARKET.id:
             return MARKET
-        for scale in (1.0, 0.8, 0.6, 0.4, 0.2, 0.0):
-            genome = _with_thresholds(self.incumbent, partial(operator.mul, scale))
-            if self.worth(genome).value <= 0:
-                break
-            if certified or participates(engine.replay(self.opt, genome, self.limits)):
-                return genome
-        return MARKET
+
+        def first_to_pass(genome: Genome) -> Genome | None:
+            paying = takewhile(lambda own: self.worth(own).value > 0, eased(genome))
+            replayed = partial(engine.replay, self.opt, limits=self.limits)
+            return next((own for own in paying if certified or participates(replayed(own))), None)
+
+        if (plain := first_to_pass(self.incumbent)) == self.incumbent:
+            return plain
+        passing = filter(None, [plain, *map(first_to_pass, widened(self.incumbent))])
+        return max(passing, key=lambda genome: self.worth(genome).value, default=MARKET)
 
     def worth(self, genome: Genome) -> Worth:
         """Over the latest JOINT_ROWS snapshots of opt."""
@@ -161,14 +182,26 @@ class Search:
             self.incumbent = proposal
         return step
 
+    def _propose_terms(self, label: str, names: Sequence[str]) -> bool:
+        """Offer those groups one exit, horizon and band. False if it is refused."""
+        trading = {name: own for name in names if (own := self.incumbent.genes(name)).trades}
+        categories = np.flatnonzero(np.isin(self.groups, list(trading))[self.group_of])
+        genes = engine.genes_by_category(self.opt, self.incumbent)
+        if (best := better_terms(self.joint, genes, categories, self.beliefs)) is None:
+            return True
+        proposal = self._with_genes({name: best.on(own) for name, own in trading.items()})
+        if self.consider(proposal, label).rejected:
+            return False
+        self._terms.update(dict.fromkeys(names, best.terms))
+        return True
+
     def _rebalance(self) -> None:
         """Where groups compete for open positions, let each answer to the others' final genes."""
-        bound = engine.replay(self.joint.frame, self.incumbent, self.limits).bound
-        shared = [BOUNDS.index(name) for name in ("max_open", "max_new_per_tick", "max_daily_usd")]
-        for _ in range(REBALANCES if np.isin(bound, shared).mean() > 0.01 else 0):
+        crowded = is_crowded(engine.replay(self.joint.frame, self.incumbent, self.limits))
+        for _ in range(REBALANCES if crowded or self._terms else 0):
             before = self.incumbent
             # A scarce position has one price everywhere, which groups moving alone find slowly.
-            raised = (_with_thresholds(before, partial(max, floor)) for floor in MIN_EDGES)
+            raised = (with_thresholds(before, partial(max, floor)) for floor in MIN_EDGES)
             best = max(raised, key=lambda genome: self.worth(genome).value)
             if self.worth(best).value > self.worth(before).value:
                 self.consider(best, EVERY)
@@ -223,7 +256,7 @@ class Search:
         floors = (
             self._with_genes(
                 {
-                    name: _with_threshold(genes, partial(max, floor))
+                    name: with_threshold(self._on_terms(name, genes), partial(max, floor))
                     for name, genes in self._others.items()
                 }
             )
@@ -262,8 +295,11 @@ class Search:
             if trial.value <= 0 or len(best) == SHORTLIST:
                 break
             genes = study.genes_of(self.problems[name], trial)
-            best.setdefault(_forecasters_of(genes), genes)
+            best.setdefault(_forecasters_of(genes), self._on_terms(name, genes))
         return list(best.values())
+
+    def _on_terms(self, name: str, genes: Genes) -> Genes:
+        return self._terms[name].on(genes) if name in self._terms else genes
 
     def _with_genes(self, genes: Mapping[str, Genes]) -> Genome:
         """The incumbent with some groups' genes replaced, and every other group's unchanged."""
@@ -293,19 +329,6 @@ def _forecasters_of(genes: Genes) -> frozenset[str]:
     """Once held-out vetoes these in a group, small variations do not get to try again."""
     price_only = [""] if genes.trades and not genes.ladder else []
     return frozenset([*price_only, *(rung.forecaster for rung in genes.ladder)])
-
-
-def _with_threshold(genes: Genes, change: Callable[[float], float]) -> Genes:
-    same = not genes.trades or change(genes.min_edge) == genes.min_edge
-    return (
-        genes if same else genes.model_copy(update={"min_edge": round(change(genes.min_edge), 4)})
-    )
-
-
-def _with_thresholds(genome: Genome, change: Callable[[float], float]) -> Genome:
-    """A child with θ changed wherever it trades; the genome itself if that changes nothing."""
-    new = genome.mapped(partial(_with_threshold, change=change))
-    return genome if new == genome else genome.child(default=new.default, categories=new.categories)
 
 
 def _advance(
