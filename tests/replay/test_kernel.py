@@ -9,9 +9,10 @@ import tomli_w
 
 import brierlab
 from brierlab.replay import trading
+from brierlab.studies import decisions
 from brierlab_strategy.genome import Genome
 from brierlab_strategy.limits import Limits
-from brierlab_strategy.rule import BOUNDS
+from brierlab_strategy.rule import BOUNDS, stake_within
 from support import reference
 
 
@@ -149,3 +150,15 @@ def test_each_sweep_row_is_that_genomes_backtest(workspace, seed, monkeypatch):
         score = brierlab.backtest(changed, pack, "opt", workspace=workspace).score
         for figure in ("net_usd", "bets", "sales", "fees_usd", "research_usd", "brier"):
             assert row[figure] == pytest.approx(getattr(score, figure), abs=2e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_explain_finds_the_account_that_gave_each_order(workspace, seed):
+    _, pack, genome, limits = random_case(seed, workspace)
+    ledger, caps = brierlab.backtest(genome, pack, "all", workspace=workspace).ledger, limits.caps()
+    for at in range(len(ledger.frame)):
+        account = decisions.account_before(ledger, at, caps)
+        if allowed := decisions.allowed_stakes(ledger, at, account, caps):
+            assert stake_within(tuple(allowed.values()), caps) == ledger.stake_usd[at]
+        held = decisions.holding_at(ledger, at, account, caps)
+        assert bool(held and "and sells" in held.sentence()) == bool(ledger.closed[at])

@@ -63,8 +63,8 @@ class Ledger:
     decisions: Array  # `trading.DECISION` records
 
     def take(self, chosen: Array) -> Ledger:
-        """The same decisions, on the snapshots picked by a mask."""
-        if chosen.all():
+        """The same decisions, on the snapshots picked by a mask or ascending positions."""
+        if chosen.dtype == bool and chosen.all():
             return self
         forecasts = Forecasts(**{name: own[chosen] for name, own in vars(self.forecasts).items()})
         return Ledger(self.frame.take(chosen), self.genes, forecasts, self.decisions[chosen])
@@ -101,11 +101,13 @@ class Ledger:
         return np.where(self.side != 0, self.stake_usd + self.closed * self.ask, 0.0)
 
     @cached_property
+    def _fee_per_share(self) -> Array:
+        fee = fee_per_share(cast("Any", self.ask), self.frame.markets["fee_rate"])
+        return np.where(self.side != 0, fee, 0.0)
+
+    @cached_property
     def fee_usd(self) -> Array:
-        rate: Any = self.frame.markets["fee_rate"]
-        return np.where(
-            self.side != 0, self.shares * fee_per_share(cast("Any", self.ask), rate), 0.0
-        )
+        return np.asarray(self.shares * self._fee_per_share)
 
     @property
     def yes_shares(self) -> Array:
@@ -123,15 +125,20 @@ class Ledger:
 
     @cached_property
     def bets(self) -> Bets:
-        return netted(self.yes_shares, self.yes_price, self.frame.payout, self.frame.position)
+        """Shares that were sold end at what they fetched after the fee."""
+        return netted(self.yes_shares, self._after_fee, self.frame.payout, self.frame.position)
+
+    @cached_property
+    def _after_fee(self) -> Array:
+        return np.where(self.side != 0, self.yes_price + self.side * self._fee_per_share, 0.0)
 
     @cached_property
     def bet_net_usd(self) -> Array:
         """The same total as ``net_usd``, with what a sale fetched credited to the bets it ended."""
         if not self.closed.any():
             return self.net_usd
-        gain = np.where(self.side != 0, self.bets.ended_at - self.yes_price, 0.0)
-        return np.asarray(self.bets.yes_shares * gain - self.fee_usd - self.forecasts.research_usd)
+        shares, ended_at = self.bets
+        return np.asarray(shares * (ended_at - self._after_fee) - self.forecasts.research_usd)
 
     @cached_property
     def wanted(self) -> Array:
