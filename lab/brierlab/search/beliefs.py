@@ -17,6 +17,7 @@ from scipy.special import expit, logit
 from brierlab.core.arrays import Array
 from brierlab.replay.frame import Frame
 from brierlab.search.fit import THIN_EVENTS, Fit
+from brierlab.search.objective import steadied
 from brierlab.stats.intervals import event_weights
 
 HORIZON_DAYS = (1.0, 3.0, 7.0, 14.0, 30.0, 60.0, 120.0)
@@ -37,6 +38,11 @@ class Beliefs(NamedTuple):
     fit: Fit
     revisited: bool = False
     uneven: bool = False
+
+    def latest(self, frame: Frame, rows: int) -> Frame:
+        """At most that many rows to size genes on, from the fitted frame, paying these chances."""
+        latest = frame.with_payout(self.fit.probability).take(slice(-rows, None))
+        return steadied(latest, rows) if self.revisited else latest
 
 
 @dataclass(frozen=True)

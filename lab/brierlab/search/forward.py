@@ -24,8 +24,8 @@ from brierlab.replay.windows import (
 from brierlab.search.beliefs import Beliefs, beliefs_of
 from brierlab.search.fit import fit_reference
 from brierlab.search.ladders import LadderProblem, pose
-from brierlab.search.objective import JointObjective, ScoredGenes, best_kappa, best_sizing, steadied
-from brierlab.search.scopes import shared_terms
+from brierlab.search.objective import JointObjective, ScoredGenes, best_kappa, best_sizing
+from brierlab.search.scopes import NO_TERMS, Terms, shared_terms
 from brierlab_strategy.genome import IDLE, Genes, Genome
 from brierlab_strategy.rule import Caps
 
@@ -38,6 +38,8 @@ TESTING_KELLY = 10.0
 # The weight on variance when a ladder is chosen for the test, as a share of what that λ implies.
 TESTING_CAUTION = 0.3
 SIZING_ROWS = 4_000
+# The exit, band and horizon are slow to search and to change, so a choice lasts so many windows.
+TERMS_EVERY = 3
 
 
 def forward_books(
@@ -50,19 +52,21 @@ def forward_books(
     """Walk through the events that begin from ``since``. A ``start`` competes in every window."""
     frame = settled.frame
     windows = make_windows(frame, settled.dated, settled.began_at >= since, WINDOWS)
-    tested, sized = [], []
-    for window in windows:
-        genes = _tuned(frame, start, caps, window)
-        tested.append(genes[0])
-        sized.append(genes[1])
+    tested, sized, terms = [], [], NO_TERMS
+    for number, window in enumerate(windows):
+        genes, expected, beliefs = _tuned(frame, start, caps, window)
+        if number % TERMS_EVERY == 1:
+            terms = shared_terms(JointObjective(expected, caps), genes, beliefs)
+        tested.append(genes)
+        sized.append(_within_limits(expected, genes, terms, caps))
         advance()
     return books_of(frame, windows, tested, sized, caps)
 
 
 def _tuned(
     frame: Frame, start: Genome | None, caps: Caps, window: Window
-) -> tuple[list[Genes], list[Genes]]:
-    """Genes by category: staked for the test, and sized and scoped for the operator's limits."""
+) -> tuple[list[Genes], Frame, Beliefs]:
+    """Genes by category, staked for the test; and what to size them on for the limits."""
     now = np.searchsorted(frame.decided_at, frame.decided_at[window.at[0]], "right")
     seen = slice(max(int(now), FIRST_READING))
     past = frame.take(seen)
@@ -77,8 +81,7 @@ def _tuned(
     tested = [best.get(fit.groups[group], IDLE) for group in fit.group_of]
     # A first reading may reach past the present, to prices that are still to come.
     beliefs = beliefs_of(past, fit, window.settled[seen]) if now >= FIRST_READING else Beliefs(fit)
-    latest = past.with_payout(beliefs.fit.probability).take(slice(-SIZING_ROWS, None))
-    return tested, _within_limits(latest, tested, beliefs, caps)
+    return tested, beliefs.latest(past, SIZING_ROWS), beliefs
 
 
 def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGenes:
@@ -97,15 +100,11 @@ def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGene
 
 
 def _within_limits(
-    expected: Frame, genes: Sequence[Genes], beliefs: Beliefs, caps: Caps
+    expected: Frame, genes: Sequence[Genes], terms: Terms, caps: Caps
 ) -> list[Genes]:
-    """One set of terms, θ and λ for all, since a scarce position has one price everywhere."""
-    expected = steadied(expected, SIZING_ROWS) if beliefs.revisited else expected
-    terms = shared_terms(JointObjective(expected, caps), genes, beliefs)
-    genes = [terms.on(own) for own in genes]
+    """One θ and λ for all, since a scarce position has one price everywhere."""
     trading = np.flatnonzero([own.trades for own in genes])
+    genes, shared = [terms.on(own) for own in genes], Genes(exit_edge=terms.exit_edge)
     offers = engine.forecast(expected, genes, caps).offers
-    exiting = Genes(exit_edge=terms.exit_edge)
-    best = best_sizing(expected, offers, 0.0, exiting, engine.sizing(genes), trading, caps).genes
-    sizing = {"min_edge": best.min_edge, "kelly": best.kelly}
-    return [own.model_copy(update=sizing) if own.trades else own for own in genes]
+    best = best_sizing(expected, offers, 0.0, shared, engine.sizing(genes), trading, caps).genes
+    return [terms.on(own, min_edge=best.min_edge, kelly=best.kelly) for own in genes]

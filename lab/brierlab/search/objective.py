@@ -123,7 +123,7 @@ class JointObjective:
         return Worth(value.item(), expected.item())
 
     def values(self, genes: Sequence[Genes], sizings: Array) -> tuple[Array, Array]:
-        """The objective and the expected net of these genes' forecasts under each of the sizings."""
+        """The objective and the expected net of these genes' forecasts, under each sizing."""
         self._forecast(genes)
         totals = engine.totals(self.frame, self._offers, sizings, self.caps)
         return values(totals, self._research.sum(), self.caps)

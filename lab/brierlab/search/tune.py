@@ -19,7 +19,7 @@ from brierlab.search.beliefs import beliefs_of
 from brierlab.search.easing import eased, widened, with_threshold, with_thresholds
 from brierlab.search.fit import DEFAULT, fit_reference
 from brierlab.search.ladders import LadderProblem, pose
-from brierlab.search.objective import MIN_EDGES, JointObjective, ScoredGenes, Worth, steadied
+from brierlab.search.objective import MIN_EDGES, JointObjective, ScoredGenes, Worth
 from brierlab.search.scopes import NO_TERMS, Terms, better_terms, is_crowded, shared_terms
 from brierlab.search.study import SearchSettings, Trial
 from brierlab.search.workers import Mapper
@@ -90,10 +90,7 @@ class Search:
 
     @cached_property
     def joint(self) -> JointObjective:
-        latest = self.expected.take(slice(-JOINT_ROWS, None))
-        if self.beliefs.revisited:
-            latest = steadied(latest, JOINT_ROWS)
-        return JointObjective(latest, self.caps)
+        return JointObjective(self.beliefs.latest(self.opt, JOINT_ROWS), self.caps)
 
     @cached_property
     def problems(self) -> dict[str, LadderProblem]:
