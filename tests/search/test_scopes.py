@@ -27,7 +27,7 @@ from worlds import LIMITS, frames
 ONE = {"edge": {"weather": 1.1}, "forecasters": simulate.LADDER[1:2]}
 QUICK = SearchSettings(trials=2)
 WORLDS = {
-    "drifts": {"days_open": (40, 120), "days_apart": 8, "lasting_noise": 0},
+    "drifts": {"days_open": (40, 80), "days_apart": 16, "learning_days": 8, "lasting_noise": 0},
     "never learns": {"learning_days": math.inf, "lasting_noise": 0},
     "short markets": {"edge_days": 14},
     "middle prices": {"edge_prices": (0.3, 0.7), "days_open": (1, 3), "events": 4000},

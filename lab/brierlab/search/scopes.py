@@ -19,12 +19,14 @@ from brierlab_strategy.rule import BOUNDS
 
 # Below zero, a sale gives up that much a share to free its slot.
 EXIT_EDGES = (0.05, 0.02, 0.0, -0.015, -0.03, -0.05, -0.08)
-BANDS = (
-    (0.1, 0.9), (0.2, 0.8), (0.3, 0.7),
-    (0.1, None), (0.25, None), (0.5, None), (None, 0.75), (None, 0.5),
-)  # fmt: skip
+BANDS = ((0.1, 0.9), (0.2, 0.8), (0.3, 0.7))
+# Cheap shares multiply the fit's errors, so where slots are scarce they only seem the best use of
+# one. These bands need evidence that the edge is uneven.
+ONE_SIDED_BANDS = ((0.1, None), (0.25, None), (0.5, None), (None, 0.75), (None, 0.5))
 # Each of these genes gives up this share of the objective, so that it is set only for a clear gain.
 GENE_TOLL = 0.02
+# Where only slots are at stake, θ already rations them, and small gains are the luck of the queue.
+CROWDING_TOLL = 0.08
 # Terms replace others only if they add this share of the objective.
 LEAST_GAIN = 0.01
 # Bets compete once this share of the snapshots have been held back by a limit that they share.
@@ -76,7 +78,8 @@ def may_gain(joint: JointObjective, genes: Sequence[Genes], beliefs: Beliefs) ->
     """Terms can gain only by a sale, by leaving out where the edge is not, or by freeing a slot."""
     if not any(own.trades for own in genes):
         return False
-    if beliefs.revisited or beliefs.uneven:
+    # Terms that are set may be why nothing is crowded, so they are always looked at again.
+    if beliefs.revisited or beliefs.uneven or any(Terms.of(own) != NO_TERMS for own in genes):
         return True
     return is_crowded(engine.replay_genes(joint.frame, genes, joint.caps))
 
@@ -85,7 +88,7 @@ def shared_terms(joint: JointObjective, genes: Sequence[Genes], beliefs: Beliefs
     """The best terms for every category at once, since a scarce slot has one price everywhere."""
     if not may_gain(joint, genes, beliefs):
         return NO_TERMS
-    return best_terms(joint, genes, np.arange(len(genes)), beliefs.revisited).terms
+    return best_terms(joint, genes, np.arange(len(genes)), beliefs).terms
 
 
 def better_terms(
@@ -94,13 +97,13 @@ def better_terms(
     """Other terms for ``categories``, if any are clearly better than those that they have."""
     if not len(categories) or not may_gain(joint, genes, beliefs):
         return None
-    best, now = best_terms(joint, genes, categories, beliefs.revisited), joint.worth(genes).value
+    best, now = best_terms(joint, genes, categories, beliefs), joint.worth(genes).value
     same = all(Terms.of(genes[own]) == best.terms for own in categories)
     return None if same or best.value <= now + LEAST_GAIN * abs(now) else best
 
 
 def best_terms(
-    joint: JointObjective, genes: Sequence[Genes], categories: Array, exits: bool
+    joint: JointObjective, genes: Sequence[Genes], categories: Array, beliefs: Beliefs
 ) -> Choice:
     """One set of terms and one θ for ``categories``, beside the others' genes.
 
@@ -123,11 +126,12 @@ def best_terms(
 
     days = joint.frame.markets["minutes_left"][np.isin(joint.frame.category, categories)] / 1440.0
     horizons = [most for most in HORIZON_DAYS[::-1] if 0.02 < np.mean(days <= most) < 0.98]
-    exit_edges = (None, *EXIT_EDGES) if exits else (None,)
+    exit_edges = (None, *EXIT_EDGES) if beliefs.revisited else (None,)
     choices = [
         choice for most in (None, *horizons) for choice in tried(Terms(max_days=most), exit_edges)
     ]
-    toll = GENE_TOLL * abs(max(choice.value for choice in choices))
+    share = GENE_TOLL if beliefs.revisited or beliefs.uneven else CROWDING_TOLL
+    toll = share * abs(max(choice.value for choice in choices))
 
     def after_toll(choice: Choice) -> float:
         return choice.value - toll * choice.terms.count_set
@@ -135,6 +139,6 @@ def best_terms(
     best = max(choices, key=after_toll).terms
     # An exit buys research outside the band, so the band may be worth more without one.
     for exit_edge in dict.fromkeys((best.exit_edge, None)):
-        for low, high in BANDS:
+        for low, high in BANDS + ONE_SIDED_BANDS * beliefs.uneven:
             choices += tried(Terms(exit_edge, low, high, best.max_days), [exit_edge])
     return max(choices, key=after_toll)
