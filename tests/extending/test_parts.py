@@ -88,7 +88,7 @@ print(*parameters(ModelRequest("m", "", "", 1, web_searches=1))["tools"][0]["blo
         ("acme_venue.py", ' = "https://api.acme.example"', "", "a default for each"),
         ("acme_broker.py", "bool = False", "bool = True", "leave it off"),
         ("acme_broker.py", 'name = venue = "acme"', 'name, venue = "acme", "akme"', "not a venue"),
-        ("acme_broker.py", 'name = venue = "acme"', 'name, venue = "a", "manifold"', "its own"),
+        ("acme_broker.py", 'name = venue = "acme"', 'name, venue = "pearl", "acme"', "its own"),
         ("parrot_backend.py", '"parrot"', '"prices"', "name of its own"),
         ("almanac_source.py", '"almanac"', '"web"', "name of its own"),
         ("almanac_source.py", "almanac_url", "gdelt_url", "share a setting"),

@@ -12,13 +12,32 @@ from brierlab.venues.registry import fee_rounding_usd
 from brierlab_strategy.records import Side
 
 Purpose = Literal["order", "mech", "comment"]
+Action = Literal["buy", "sell"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfAccount:
+    """Whose money it is. Entries from when each venue had one broker name only the venue."""
+
+    venue: str
+    broker: str = ""
+    account: str = ""
+    practice: bool = False
+
+    @property
+    def ledger(self) -> str:
+        """The name under which one account's positions, cash and audits are kept apart."""
+        broker = self.broker or ("pearl" if self.venue == "polymarket" else self.venue)
+        return f"{broker}:{self.account}" if self.account else broker
 
 
 @dataclass(frozen=True, kw_only=True)
 class Order(OfMarket):
-    """The twin of the paper bet ``paper_id``. Prices are per share of ``side``.
+    """The twin of the paper bet or sale ``paper_id``. Prices are per share of ``side``.
 
-    ``limit_price`` is before the fee and ``paper_price`` after it.
+    ``limit_price`` is before the fee: the most that a purchase pays, or the least that a sale
+    takes. ``paper_price`` is after it. A purchase has its ``shares`` once it is previewed. A sale
+    has no stake, and draws its ``shares`` pro rata from the purchases named in ``sells``.
     """
 
     paper_id: str
@@ -33,16 +52,21 @@ class Order(OfMarket):
     paper_price: float
     fee_rate: float
     volume_usd: float | None
+    action: Action = "buy"
+    shares: float = 0.0
+    sells: tuple[str, ...] = ()
 
     @property
     def max_cost_usd(self) -> float:
         """The fee is stake × rate × (1 − price), so this holds at any price."""
+        if self.action == "sell":
+            return 0.0
         most = self.stake_usd * (1.0 + self.fee_rate) + fee_rounding_usd(self.venue)
         return round(most * 1e6) / 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
-class Intent(OfMarket):
+class Intent(OfMarket, OfAccount):
     """``before`` is what the broker showed just before; reconciling looks for the difference."""
 
     id: str
@@ -55,7 +79,11 @@ class Intent(OfMarket):
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """``cost_usd`` includes fees. An ``assumed`` cost is the most that it can have been."""
+    """``cost_usd`` includes fees. An ``assumed`` cost is the most that it can have been.
+
+    A sale has no cost: it has the ``shares`` sold, and its ``proceeds_usd`` after fees.
+    ``reason`` is why the venue refused it.
+    """
 
     id: str
     filled: bool
@@ -63,6 +91,8 @@ class Outcome:
     shares: float = 0.0
     source: Literal["broker", "assumed", "operator", "unsent"] = "broker"
     reference: str = ""
+    proceeds_usd: float = 0.0
+    reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,10 +105,12 @@ class Refusal(OfMarket):
 
 @dataclass(frozen=True, kw_only=True)
 class Activity(OfMarket):
-    """A line of a broker's own record: a fill, a holding or a comment.
+    """A line of a broker's own record: an order's fills, a holding, a settlement or a comment.
 
     ``reference`` is the broker's name for it: the outcome's ``reference``, or else the order's
-    ``token_id``. What a broker does not say is left empty. Shares that were sold are negative.
+    ``token_id``. What a broker does not say is left empty. Shares that were sold are negative,
+    and have ``proceeds_usd`` after fees. A ``settlement`` has what the account was paid for a
+    whole market, as ``proceeds_usd``, and a reference of its own.
     """
 
     reference: str
@@ -90,17 +122,18 @@ class Activity(OfMarket):
     at: datetime | None = None
     open: bool = False
     by_hand: bool = False
+    proceeds_usd: float = 0.0
+    settlement: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Audit:
+class Audit(OfAccount):
     """How a broker's account stood when it last agreed with the journal.
 
     Whatever the broker dates before ``since``, by its own clock, or names in ``seen``, is accounted
     for. ``closed`` names adopted positions that have ended.
     """
 
-    venue: str
     cash_usd: float
     since: datetime | None = None
     seen: tuple[str, ...] = ()

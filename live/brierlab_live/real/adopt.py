@@ -10,7 +10,7 @@ from brierlab.record.spent_tally import read_tally
 from brierlab.venues.registry import open_venue
 from brierlab.workspace import Workspace
 from brierlab_live.real.audit import Comparison, compare_all, describe, record_audit
-from brierlab_live.real.config import BROKERS, real_config
+from brierlab_live.real.config import real_config
 from brierlab_live.real.mode import RealMode
 from brierlab_strategy.errors import InputError
 
@@ -19,7 +19,7 @@ def adopt(real: RealMode) -> list[str]:
     """All or nothing: while a broker that is on cannot be asked, the figures would be short."""
     with real.locked() as book:
         config, lines = real_config(real.workspace), []
-        for venue in [v for v in book.disputes if config.of(BROKERS[v]).why_off()]:
+        for venue in [v for v in book.disputes if not config.brokers_on(v)]:
             lines.append(f"The broker for {venue} is off, so its account is no longer compared.")
             real.record("dispute", {"venue": venue, "problem": ""})
         found = dict(compare_all(real))

@@ -66,8 +66,8 @@ def compare_all(real: RealMode) -> Iterator[tuple[str, Comparison | str]]:
     """Each broker that is on, or why it could not be asked. Nothing may be in flight."""
     config = real_config(real.workspace)
     with real.locked() as book:
-        for venue, kind in BROKERS.items():
-            if config.of(kind).why_off():
+        for venue in BROKERS:
+            if not config.brokers_on(venue):
                 if venue in book.disputes:  # or switching it off would free the caps
                     yield venue, f"{_name(venue)} was switched off unaccounted for. {RECONCILE}"
                 continue
@@ -99,7 +99,7 @@ def compare(broker: Broker, book: RealBook, now: datetime) -> Comparison:
     if shown is not None:
         shown = _naming_declared(shown, ours)
         known = _known_shares(book, venue, [_as_activity(spend) for spend in ours])
-        news = [one for one in shown if _is_news(one, last, now)]
+        news = [one for one in shown if not one.settlement and _is_news(one, last, now)]
         differences = list(_unrecorded(news, known))
         gone = list(_gone(shown, held, _known_shares(book, venue, held, only_losses=True)))
         ended = _resolved(broker.workspace, venue, [*differences, *gone, *adopted])
@@ -140,7 +140,7 @@ def describe(one: Activity) -> str:
 
 
 def _name(venue: str) -> str:
-    return BROKERS[venue].name.capitalize()
+    return BROKERS[venue][0].name.capitalize()
 
 
 def _as_activity(spend: Spend) -> Activity:

@@ -3,6 +3,7 @@
 Methods named ``send_*`` move funds, and only ``spend.py`` may call them.
 """
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -14,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from brierlab.core.display import usd
 from brierlab.core.secrets import without_secrets
-from brierlab.journal.real import Activity, Intent, Order, Outcome
+from brierlab.journal.real import Activity, Intent, OfAccount, Order, Outcome
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import Model
@@ -23,7 +24,6 @@ from brierlab_strategy.schema import Model
 _SECRET_SHAPE = re.compile(r"\w+://\S+|\bBearer\s+\S+|(?=[\w+/=-]*\d)[\w+/=-]{20,}")
 LONGEST_MESSAGE = 300
 MICRO = 1_000_000
-SMALLEST_ORDER_USD = 1.0
 # After this long, whatever was sent has filled, expired or been lost, and the broker shows which.
 SETTLING_TIME = timedelta(minutes=15)
 
@@ -66,12 +66,20 @@ class BrokerReply(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class Preview:
-    """What the broker says an order would do. ``price`` is per share, before the fee."""
+    """The order that would really be sent, and what the broker says it would do.
+
+    ``price`` is the average for each share, before the fee. ``limit_price`` is on the market's
+    tick. ``stake_usd`` is the most that a purchase can stake, so it lies between its ``shares`` at
+    ``price`` and at the limit; a sale's is 0. ``least_shares`` is the market's smallest order.
+    ``before`` goes into the intent, so it can hold an id for `Broker.find`, and never a secret.
+    """
 
     stake_usd: float
+    limit_price: float
     price: float
     shares: float
     fee_usd: float
+    least_shares: float = 0.0
     top_up_usd: float = 0.0
     before: dict[str, Any] = field(default_factory=dict)
 
@@ -83,16 +91,30 @@ class BrokerSettings(ExactSettings):
 
 
 class Broker(ABC):
-    """``name`` heads its table in config/real.toml, and its line in ``live doctor``."""
+    """``name`` heads its table in config/real.toml, and its line in ``live doctor``.
+
+    Where settings choose between accounts, ``__init__`` sets ``account``, a short name that holds
+    no secret, and ``practice`` if its money is not real. It asks nothing of the network.
+    """
 
     name: ClassVar[str]
     venue: ClassVar[str]
     settings_model: ClassVar[type[BrokerSettings]]
+    # No market takes less. A preview refuses what is under one market's own minimum.
+    smallest_stake_usd: ClassVar[float] = 1.0
+    account: str = ""
+    practice: bool = False
 
     def __init__(self, workspace: Workspace, settings: BrokerSettings) -> None:
         if why := settings.why_off():
             raise Stop(f"{self.name.capitalize()} is off: {why} in config/real.toml.")
         self.workspace = workspace
+
+    @property
+    def owner(self) -> OfAccount:
+        return OfAccount(
+            venue=self.venue, broker=self.name, account=self.account, practice=self.practice
+        )
 
     @abstractmethod
     def cash_usd(self) -> float:
@@ -100,19 +122,28 @@ class Broker(ABC):
 
     @abstractmethod
     def preview(self, order: Order) -> Preview:
-        """Price the order, or a smaller one, without placing it."""
+        """Price a purchase or a sale, or a smaller one, without placing it.
+
+        It reads the market's tick and minimum, moves the limit with `limit_on_tick`, and raises
+        Stop, with the reason and the remedy, if no such order can be sent with a limit.
+        """
 
     @abstractmethod
     def send_order(self, intent: Intent) -> Outcome | None:
-        """Send once. None, like any exception, means that the result is not known."""
+        """Send once, with the previewed limit, stake and shares, to fill now or be cancelled.
+
+        A reply that proves that nothing was placed is `refused`. None, like any exception, means
+        that the result is not known.
+        """
 
     @abstractmethod
     def find(self, intent: Intent, settled: bool) -> Outcome | None:
         """Look for what an intent did. Only once ``settled`` can finding nothing mean unfilled."""
 
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity] | None:
-        """The account's own record: one line for each fill and comment since then, or for each
-        holding, with whatever it has on ``held``, the positions that the journal takes to be open.
+        """The account's own record: one line for each order that filled, each settlement and each
+        comment since then, or else for each holding. It adds whatever it has on ``held``, the
+        purchases and sales behind the positions that the journal takes to be open.
 
         A broker that keeps no such record gives None, and is checked by its cash alone.
         """
@@ -140,6 +171,23 @@ class WalletBroker(Broker):
     @abstractmethod
     def send_redeem(self) -> None:
         """Turn winning shares into cash. Harmless to repeat."""
+
+
+def limit_on_tick(order: Order, tick: float) -> float:
+    """The order's limit, moved down onto the tick for a purchase and up for a sale."""
+    ticks, step = micro_units(order.limit_price) / micro_units(tick), micro_units(tick)
+    limit = (math.floor(ticks) if order.action == "buy" else math.ceil(ticks)) * step
+    if not step <= limit <= MICRO - step:
+        raise Stop(
+            f"This market's prices move in steps of {tick:g}, and none of them is within the "
+            f"limit of {order.limit_price:g}."
+        )
+    return limit / MICRO
+
+
+def refused(intent: Intent, reason: str) -> Outcome:
+    """For a reply that proves that nothing was placed. Pass a venue's words through `scrub`."""
+    return Outcome(id=intent.id, filled=False, reason=reason)
 
 
 def problem(error: Exception) -> str:

@@ -1,8 +1,8 @@
 """``config/real.toml``: the brokers, and the ceilings that no config can raise."""
 
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Self, cast
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from brierlab.core.files import read_toml
 from brierlab.venues.registry import known_venue
@@ -44,26 +44,43 @@ class RealConfig(ExactSettings):
         """The broker's own table, which `real_config_model` adds."""
         return getattr(self, broker.name)
 
+    def brokers_on(self, venue: str) -> list[type[Broker]]:
+        return [kind for kind in BROKERS.get(venue, ()) if not self.of(kind).why_off()]
+
+    @model_validator(mode="after")
+    def _one_broker_for_each_venue(self) -> Self:
+        for venue in BROKERS:
+            if len(on := self.brokers_on(venue)) > 1:
+                names = " and ".join(f"[{kind.name}]" for kind in on)
+                raise ValueError(f"{names} both trade on {venue}; switch one of them off")
+        return self
+
 
 BROKERS_BY_NAME: dict[str, type[Broker]] = registry(
     PearlBroker,
     ManifoldBroker,
     taken=RealConfig.model_fields,
 )
-BROKERS = {known_venue(broker.venue): broker for broker in BROKERS_BY_NAME.values()}
-_ALL_START_OFF = all(broker.settings_model().why_off() for broker in BROKERS.values())
-if len(BROKERS) < len(BROKERS_BY_NAME) or not _ALL_START_OFF:
-    raise TypeError("Each broker needs a venue of its own, and settings that leave it off.")
+# Each venue that has a broker. Of a venue's brokers, one may be on.
+BROKERS: dict[str, tuple[type[Broker], ...]] = {
+    known_venue(one.venue): tuple(b for b in BROKERS_BY_NAME.values() if b.venue == one.venue)
+    for one in BROKERS_BY_NAME.values()
+}
+if not all(broker.settings_model().why_off() for broker in BROKERS_BY_NAME.values()):
+    raise TypeError("Each broker needs settings that leave it off.")
 
 
 def real_config_model() -> type[RealConfig]:
-    return cast("type[RealConfig]", with_tables(RealConfig, *BROKERS.values()))
+    return cast("type[RealConfig]", with_tables(RealConfig, *BROKERS_BY_NAME.values()))
 
 
 def open_broker(workspace: Workspace, config: RealConfig, venue: str) -> Broker:
     if venue not in BROKERS:
         raise Stop(f"There is no broker for {venue}.")
-    return BROKERS[venue](workspace, config.of(BROKERS[venue]))
+    for kind in config.brokers_on(venue):
+        return kind(workspace, config.of(kind))
+    why = " and ".join(config.of(kind).why_off() for kind in BROKERS[venue])
+    raise Stop(f"The broker for {venue} is off: {why} in config/real.toml.")
 
 
 def real_config(workspace: Workspace) -> RealConfig:

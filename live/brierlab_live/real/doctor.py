@@ -13,8 +13,8 @@ from brierlab.record.real_book import unknown_problem
 from brierlab.workflows.validate import config_problems
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.real.audit import audit_problems
-from brierlab_live.real.broker import Stop, problem
-from brierlab_live.real.config import BROKERS, open_broker, real_config, real_config_model
+from brierlab_live.real.broker import Broker, Stop, problem
+from brierlab_live.real.config import BROKERS_BY_NAME, real_config, real_config_model
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
 
@@ -46,7 +46,7 @@ class Diagnosis(Result):
                 return check.detail
         if states["switch"].state == "off":
             return states["switch"].detail
-        spenders = [*(own.name for own in BROKERS.values()), "mech"]
+        spenders = [*BROKERS_BY_NAME, "mech"]
         if all(states[name].state == "off" for name in spenders):
             return "No broker is switched on in config/real.toml."
         return None
@@ -59,7 +59,7 @@ class Diagnosis(Result):
         verdict = "Ready: under --real, paper bets in unlocked categories get real twins."
         if self.obstacle:
             verdict = "Not ready for real money: nothing can be sent."
-        rows = (f"  {c.state:<4}  {c.name:<8}  {c.detail}" for c in self.checks)
+        rows = (f"  {c.state:<4}  {c.name:<10}  {c.detail}" for c in self.checks)
         return [verdict, *rows]
 
 
@@ -161,13 +161,13 @@ def _brokers(workspace: Workspace, switched_on: bool) -> Iterator[Check]:
             return Check(name, "off", f"Not contacted: {why_off or 'the switch is off'}.")
         return _run(name, lambda: ("ok", health()))
 
-    def broker_health(venue: str) -> str:
-        return open_broker(workspace, config, venue).health()
+    def broker_health(kind: type[Broker]) -> str:
+        return kind(workspace, config.of(kind)).health()
 
     def mech_price() -> str:
         price_usd, _ = Mech(workspace, config).price()
         return f"It charges {usd(price_usd)} a request."
 
-    for venue, broker in BROKERS.items():
-        yield contact(broker.name, config.of(broker).why_off(), partial(broker_health, venue))
+    for name, kind in BROKERS_BY_NAME.items():
+        yield contact(name, config.of(kind).why_off(), partial(broker_health, kind))
     yield contact("mech", None if config.mech.enabled else "mech.enabled is false", mech_price)

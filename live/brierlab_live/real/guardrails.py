@@ -7,7 +7,7 @@ from brierlab.gates.halt import is_halted
 from brierlab.journal.real import Order, Outcome
 from brierlab.record.real_book import RealBook, unknown_problem
 from brierlab.venues.registry import fee_rounding_usd
-from brierlab_live.real.broker import SMALLEST_ORDER_USD, Preview, Stop, micro_units, whole_cents
+from brierlab_live.real.broker import Broker, Preview, Stop, micro_units, whole_cents
 from brierlab_live.real.config import RealConfig, real_config
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mode import RealMode
@@ -40,7 +40,7 @@ def check_spend(real: RealMode, book: RealBook, intent_id: str) -> RealConfig:
 
 
 def allowed_stake(
-    config: RealConfig, book: RealBook, order: Order, cash_usd: float, today: date
+    config: RealConfig, book: RealBook, broker: Broker, order: Order, cash_usd: float, today: date
 ) -> float:
     """The order's stake, cut to every cap."""
     held, found = book.open_orders(), book.adopted_positions()
@@ -69,16 +69,22 @@ def allowed_stake(
     }
     tightest = min(bounds, key=bounds.__getitem__)
     stake = whole_cents(max(bounds[tightest], 0.0))
-    if stake < SMALLEST_ORDER_USD:
+    if stake < broker.smallest_stake_usd:
         leapt = " The clock has leapt, so for two hours the caps stay on the day they were on."
         leapt *= tightest == "max_daily_usd" and book.timeline.leapt_to is not None
-        raise Stop(f"{tightest} allows {usd(stake)}, and the smallest order is $1.{leapt}")
+        least = usd(broker.smallest_stake_usd)
+        raise Stop(f"{tightest} allows {usd(stake)}, and the smallest order is {least}.{leapt}")
     return stake
 
 
-def check_order(real: RealMode, book: RealBook, order: Order, cash_usd: float) -> None:
+def check_order(
+    real: RealMode, book: RealBook, broker: Broker, order: Order, cash_usd: float
+) -> None:
     config = check_spend(real, book, order_id(order))
-    if allowed_stake(config, book, order, cash_usd, book.today(real.clock())) < order.stake_usd:
+    if (
+        allowed_stake(config, book, broker, order, cash_usd, book.today(real.clock()))
+        < order.stake_usd
+    ):
         raise Stop("A cap fell below the stake after the preview.")
     # The paper price includes the fee, so this is looser than the check that set the limit.
     if order.limit_price > order.paper_price + config.max_slippage + 1e-9:
@@ -111,13 +117,15 @@ def check_comment(real: RealMode, book: RealBook, intent_id: str, price: float) 
 def compare(order: Order, preview: Preview) -> None:
     """Stop unless the preview is the order that we mean, or a trimmed one."""
     stake, price = preview.stake_usd, preview.price
-    if not SMALLEST_ORDER_USD <= stake <= order.stake_usd:
+    if not 0 < stake <= order.stake_usd:
         raise Stop(f"The preview stakes {usd(stake)}, not {usd(order.stake_usd)}.")
-    if price > order.limit_price + 1e-9:
-        raise Stop(f"The price is now {price:.4f}, over the limit of {order.limit_price:.2f}.")
+    if not 0 < (limit := preview.limit_price) <= order.limit_price + 1e-9:
+        raise Stop(f"The preview's limit is {limit:g}, not at most {order.limit_price:g}.")
+    if price > limit + 1e-9:
+        raise Stop(f"The price is now {price:.4f}, over the limit of {limit:g}.")
     if price < order.paper_price - SUSPICIOUS_DISCOUNT:
         raise Stop(f"The price is now {price:.4f}, far under the paper {order.paper_price:.4f}.")
-    if not abs(preview.shares * price - stake) <= 0.01 * stake:
+    if not preview.shares * price / 1.01 <= stake <= preview.shares * limit * 1.01:
         raise Stop(f"The preview's {preview.shares:g} shares at {price:.4f} are not {usd(stake)}.")
     fee_usd = stake * order.fee_rate * (1.0 - price) + fee_rounding_usd(order.venue)
     if not 0 <= preview.fee_usd <= fee_usd + ROUNDING:

@@ -17,7 +17,6 @@ from brierlab.record.real_book import money
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import (
-    SMALLEST_ORDER_USD,
     Broker,
     BrokerReply,
     BrokerSettings,
@@ -32,6 +31,7 @@ KEY_VARIABLE = "MANIFOLD_API_KEY"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_MOVE = 0.05
 TRIM = 0.75
+SMALLEST_ORDER_USD = 1.0
 EXPIRES_MILLISECONDS = 1000
 COMMENT_MANA = 1.0
 LARGEST_PAGE = {"limit": 1000}
@@ -117,7 +117,7 @@ class ManifoldBroker(Broker):
             if whole and abs(bet.probAfter - bet.probBefore) < LARGEST_MOVE:
                 return Preview(
                     stake_usd=round(bet.amount, 6), price=bet.amount / bet.shares,
-                    shares=bet.shares, fee_usd=0.0, before=before,
+                    shares=bet.shares, fee_usd=0.0, before=before, limit_price=order.limit_price,
                 )  # fmt: skip
             if order.stake_usd <= SMALLEST_ORDER_USD:
                 why = "moves the price five points" if whole else "does not fill within the limit"

@@ -24,7 +24,6 @@ from brierlab.journal.real import Activity, Intent, Order, Outcome
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import (
     MICRO,
-    SMALLEST_ORDER_USD,
     BrokerReply,
     BrokerSettings,
     Preview,
@@ -40,6 +39,7 @@ SCRIPTS = ".claude/skills/connect-polymarket/scripts"
 SCRIPT_SECONDS = 300.0
 LIMIT_ORDER_SECONDS = 240
 SMALLEST_LIMIT_SHARES = 5.0
+SMALLEST_ORDER_USD = 1.0
 HIGHEST_FEE_RATE = 0.07
 # A match reaches the chain a few seconds later.
 CHAIN_WAITS_SECONDS: tuple[float, ...] = (0.0, 3.0, 5.0, 10.0)
@@ -156,7 +156,7 @@ class PearlBroker(WalletBroker):
             raise Stop(f"Pearl's quote warns: {self.scrub(str(said))}")
         return Preview(
             stake_usd=order.stake_usd, price=quote.fill_price, shares=quote.estimated_shares,
-            fee_usd=quote.estimated_fee_usd, top_up_usd=short,
+            fee_usd=quote.estimated_fee_usd, top_up_usd=short, limit_price=order.limit_price,
             before={"shares": held, "funded_usd": funded},
         )  # fmt: skip
 

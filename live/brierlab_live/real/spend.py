@@ -26,7 +26,9 @@ def place_order(real: RealMode, order: Order) -> Outcome | None:
         if book.adopted_positions():  # only the doctor's audit can find that they have closed
             require_doctor(real)
         cash = broker.cash_usd()
-        stake = guardrails.allowed_stake(config, book, order, cash, book.today(real.clock()))
+        stake = guardrails.allowed_stake(
+            config, book, broker, order, cash, book.today(real.clock())
+        )
         if (state := real.standing(order)) != "unlocked":
             raise Stop(f"The category is {state}.")
         require_doctor(real)
@@ -42,18 +44,20 @@ def place_order(real: RealMode, order: Order) -> Outcome | None:
             if book.wallet(order.venue).topping_up_since:
                 raise Stop("An earlier top-up was never confirmed, and has not been swept back.")
             if seen.top_up_usd:
-                guardrails.check_order(real, book, order, cash)
+                guardrails.check_order(real, book, broker, order, cash)
                 _top_up(real, broker, order.venue, seen.top_up_usd)
                 seen = preview(order)
         if seen.top_up_usd:
             raise Stop("The top-up did not reach the deposit wallet.")
-        order = replace(order, stake_usd=seen.stake_usd)
+        order = replace(
+            order, stake_usd=seen.stake_usd, shares=seen.shares, limit_price=seen.limit_price
+        )
         intent = Intent(
-            id=guardrails.order_id(order), purpose="order", venue=order.venue,
+            id=guardrails.order_id(order), purpose="order", **vars(broker.owner),
             market_id=order.market_id, max_cost_usd=order.max_cost_usd, order=order,
             before=seen.before,
         )  # fmt: skip
-        guardrails.check_order(real, book, order, cash)
+        guardrails.check_order(real, book, broker, order, cash)
         return _send_once(real, intent, broker.send_order)
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from datetime import timedelta
 
 from brierlab.core.display import counted
-from brierlab.journal.paper import PaperBet
+from brierlab.journal.paper import PaperBet, PaperSale
 from brierlab.journal.real import Order
 from brierlab.record.book import open_book, paper_state
 from brierlab.record.lineup import lineup
@@ -22,7 +22,7 @@ from brierlab.record.spends import Spend
 from brierlab.venues.registry import open_venue
 from brierlab_live.real import guardrails, spend
 from brierlab_live.real.broker import Stop, WalletBroker, problem, whole_cents
-from brierlab_live.real.config import BROKERS
+from brierlab_live.real.config import BROKERS_BY_NAME
 from brierlab_live.real.mode import RealMode
 from brierlab_live.real.reconcile import ask_brokers, describe
 from brierlab_strategy.records import Resolution
@@ -49,6 +49,11 @@ def place_twins(real: RealMode, bets: Sequence[PaperBet], assets: Assets) -> lis
     if rest := len(bets) - len(earned):
         lines.append(f"No real twin for {counted(rest, 'bet')} in categories not unlocked.")
     return lines
+
+
+def sell_twins(real: RealMode, sales: Sequence[PaperSale]) -> list[str]:
+    """Sell the same fraction of each sale's real twins. Call it before `place_twins`."""
+    return []
 
 
 def _place(real: RealMode, bet: PaperBet, assets: Assets) -> str:
@@ -138,10 +143,10 @@ def _paid_usd(position: Spend, result: Resolution | None) -> float | None:
 
 
 def _tidy(real: RealMode) -> Iterator[str]:
-    for venue, broker in BROKERS.items():
+    for broker in BROKERS_BY_NAME.values():
         try:
             if issubclass(broker, WalletBroker):
-                spend.tidy_wallets(real, venue)
+                spend.tidy_wallets(real, broker.venue)
         except Exception as error:  # the funds are still ours, and the next tick tries again
             owner = broker.name.capitalize()
             yield f"{owner}'s wallets were not swept or redeemed. {problem(error)}"

@@ -3,7 +3,7 @@
 from brierlab.journal.real import Intent, Order, Outcome
 from brierlab.venues.registry import charged_fee, venue_settings
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import Broker, BrokerReply, BrokerSettings, Preview
+from brierlab_live.real.broker import Broker, BrokerReply, BrokerSettings, Preview, limit_on_tick
 
 
 class AcmeBrokerSettings(BrokerSettings):
@@ -33,7 +33,13 @@ class AcmeBroker(Broker):
     def preview(self, order: Order) -> Preview:
         price, stake = float(self._http.get("/ask")), order.stake_usd
         fee_usd = charged_fee(self.venue, stake / price, price, order.fee_rate)
-        return Preview(stake_usd=stake, price=price, shares=stake / price, fee_usd=fee_usd)
+        return Preview(
+            stake_usd=stake,
+            price=price,
+            shares=stake / price,
+            fee_usd=fee_usd,
+            limit_price=limit_on_tick(order, 0.01),
+        )
 
     def send_order(self, intent: Intent) -> Outcome | None:
         assert intent.order is not None
