@@ -14,6 +14,8 @@ SHORTEST_PIECE = 12
 _SECRET_HEADER = re.compile(
     r"^[^:\n]*(?:key|token|secret|auth)[^:\n]*:(?: *Bearer)?(.*)", re.I | re.M
 )
+_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|MNEMONIC", re.IGNORECASE)
+_PEM_KEY = re.compile(r"BEGIN [A-Z ]*PRIVATE KEY-----(.*?)(?:-----END|$)", re.DOTALL)
 _named: set[str] = set()
 _values: set[str] = set()
 
@@ -27,6 +29,20 @@ def keep_secret(variable: str | None) -> None:
 def keep_secret_value(secret: str) -> None:
     """The same for a key that is not in the environment."""
     _values.add(secret)
+
+
+def keep_secret_pem(text: str) -> None:
+    """The same for the private keys in a PEM file."""
+    _values.update(_pem_lines(text))
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """For a child process: without any variable that may hold a key, or the way to one."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not (name in _named or _SECRET_NAME.search(name) or _PEM_KEY.search(value))
+    }
 
 
 def without_secrets(text: str) -> str:
@@ -62,14 +78,19 @@ def fits_a_header(key: str) -> bool:
 
 
 def _secrets() -> frozenset[str]:
-    found = [
-        os.environ.get(name, "")
-        for name in os.environ
-        if name in _named or name.endswith(("KEY", "TOKEN", "SECRET", "PASSWORD"))
-    ]
+    found = []
+    for name, value in os.environ.copy().items():
+        if name in _named or name.endswith(("KEY", "KEY_ID", "TOKEN", "SECRET", "PASSWORD")):
+            found.append(value)
+        found += _pem_lines(value)  # such as a key pasted where its file's path belongs
     found += _SECRET_HEADER.findall(os.environ.get("ANTHROPIC_CUSTOM_HEADERS", ""))
     stripped = (secret.strip() for secret in (*found, *_values))
     return frozenset(secret for secret in stripped if len(secret) >= SHORTEST_SECRET)
+
+
+def _pem_lines(text: str) -> list[str]:
+    """Line by line, since a key is quoted with its line breaks kept, escaped or dropped."""
+    return [line for body in _PEM_KEY.findall(text) for line in body.replace("\\n", " ").split()]
 
 
 def _without_whole(text: str, secrets: frozenset[str]) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Literal, NamedTuple
 
-from brierlab.core.secrets import keep_secret, storable
+from brierlab.core.secrets import environment_without_secrets, keep_secret, storable
 from brierlab_live.alerts import courier
 
 ALERT_URLS, HEARTBEAT_URL = "BRIERLAB_ALERT_URLS", "BRIERLAB_HEARTBEAT_URL"
@@ -94,8 +94,9 @@ def _run(job: dict[str, Any]) -> Delivery:
     command = [sys.executable, "-P", courier.__file__]
     try:
         done = subprocess.run(
-            command, input=json.dumps(job).encode(), capture_output=True, timeout=DEADLINE_SECONDS
-        )
+            command, input=json.dumps(job).encode(), capture_output=True, timeout=DEADLINE_SECONDS,
+            env=environment_without_secrets(),
+        )  # fmt: skip
     except subprocess.TimeoutExpired as late:
         problem = f"did not answer within {DEADLINE_SECONDS:g} seconds"
         return Delivery(len((late.stdout or b"").split()), problem)
