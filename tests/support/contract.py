@@ -18,6 +18,7 @@ from support.venues import FakeVenues, Market
 EXCHANGES = {
     "pearl": "support.broker_exchanges:PearlExchange",
     "manifold": "support.broker_exchanges:ManifoldExchange",
+    "kalshi": "support.kalshi_exchange:KalshiExchange",
 }
 
 # refused: the venue says, in its usual way, that it has not placed the order.

@@ -64,7 +64,7 @@ class Spec:
             yield from self._faults(body["content"]["application/json"]["schema"], request.json)
 
     def reply_faults(self, operation, body):
-        content = operation["responses"]["200"]["content"]
+        content = (operation["responses"].get("200") or operation["responses"]["201"])["content"]
         return self._faults(content["application/json"]["schema"], body)
 
     def _followed(self, parameter):

@@ -111,7 +111,7 @@ class FakeVenues:
         config = {
             "backoff_seconds": 0,
             "polymarket": polymarket | fast,
-            "kalshi": {"url": self.url("kalshi"), **fast},
+            "kalshi": {"url": self.url("kalshi"), "demo_url": self.url("kalshi-demo"), **fast},
             "manifold": {"url": self.url("manifold"), **fast},
         }
         (workspace.root / "config").mkdir(parents=True, exist_ok=True)

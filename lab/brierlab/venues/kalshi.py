@@ -47,6 +47,7 @@ _GAME_SUFFIX = re.compile(r"-(\d\d[A-Z]{3}\d{2,6}[A-Z]{4,})$")
 
 class KalshiSettings(Service):
     url: Url = "https://external-api.kalshi.com/trade-api/v2"
+    demo_url: Url = "https://external-api.demo.kalshi.co/trade-api/v2"
     per_second: float = Field(3.0, gt=0)
 
 

@@ -1,5 +1,6 @@
 """Kalshi's fees: a series' terms, an event's override, and the published changes to both."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +12,8 @@ from brierlab.core.http import Http, Refused, sent_at
 from brierlab.venues import wire
 from brierlab.venues.types import Listing
 from brierlab.venues.wire import Row
+from brierlab_strategy.records import Level
+from brierlab_strategy.rule import fee_per_share
 
 FEE_RATE = 0.07
 # These charge a taker alike. "flat" points to a table that the API does not give.
@@ -48,6 +51,18 @@ def read_terms(row: Row, suffix: str = "", otherwise: Terms = STANDARD) -> Terms
     if multiplier is None:
         return otherwise._replace(kind=kind) if kind else None
     return Terms(kind or otherwise.kind, multiplier)
+
+
+def order_fee(fills: Sequence[Level], rate: float, *, sale: bool) -> float:
+    """What a direct member pays to take these levels, in one order.
+
+    Each fill's fee is rounded up to a millionth of a dollar. The balance is then rounded down to
+    $0.0001, and what that overcharges is given back across the order, so it counts once.
+    """
+    worth = sum(round(price * count * 1e6) for price, count in fills)
+    # Rounded first, or binary noise could tip an exact fee into the next unit.
+    fee = sum(math.ceil(round(count * fee_per_share(p, rate) * 1e6, 4)) for p, count in fills)
+    return (fee + ((worth if sale else -worth) - fee) % 100) / 1e6
 
 
 class FeeHistory:

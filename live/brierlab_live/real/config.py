@@ -8,6 +8,7 @@ from brierlab.core.files import read_toml
 from brierlab.venues.registry import known_venue
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
+from brierlab_live.real.kalshi import KalshiBroker
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.pearl import PearlBroker
 from brierlab_strategy.errors import InputError
@@ -59,6 +60,7 @@ class RealConfig(ExactSettings):
 BROKERS_BY_NAME: dict[str, type[Broker]] = registry(
     PearlBroker,
     ManifoldBroker,
+    KalshiBroker,
     taken=RealConfig.model_fields,
 )
 # Each venue that has a broker. Of a venue's brokers, one may be on.
