@@ -16,7 +16,7 @@ from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, BrokerReply, BrokerSettings, Preview, Stop, refused
 from brierlab_live.real.kalshi_account import Account, Fill
-from brierlab_live.real.kalshi_api import Answered, Api, Exchange
+from brierlab_live.real.kalshi_api import FUND_THE_SHARD, Answered, Api, Exchange
 from brierlab_live.real.kalshi_key import read_key
 from brierlab_live.real.kalshi_market import Market, book_side, read_market, yes_price
 
@@ -80,8 +80,8 @@ class KalshiBroker(Broker):
             raise Stop(f"{why} {DEMO_NOTE}") if self.practice else why from None
         if order.action == "buy" and (cash := balance.on_shard(market.shard)) < order.max_cost_usd:
             raise Stop(
-                f"Kalshi keeps cash apart for each shard of its exchange, and this market's "
-                f"(number {market.shard}) has {usd(cash)}. Move some there."
+                "Kalshi keeps cash apart for each shard of its exchange, and this market's "
+                f"(number {market.shard}) has {usd(cash)}. {FUND_THE_SHARD}"
             )
         return seen
 

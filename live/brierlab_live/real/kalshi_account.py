@@ -109,13 +109,13 @@ class Account:
         return {row.ticker: row.position_fp for row in rows if row.position_fp}
 
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
-        after = since and int(since.timestamp()) - 1
+        after = int(since.timestamp()) - 1 if since else None
         recent, positions = self._fills_since(after), self.positions()
         settlements = self._settlements(min_ts=after)
         wanted = defaultdict(set)
         for one in held:
             wanted[one.market_id].add(one.reference)
-        lines = []
+        lines: list[Activity] = []
         for ticker in sorted({*recent, *wanted, *(() if since else positions)}):
             if since and ticker in wanted and ticker not in {*positions, *settlements}:
                 settlements |= self._settlements(ticker=ticker)
@@ -170,7 +170,8 @@ def _orders(fills: Sequence[Fill], still_open: bool) -> Iterator[Activity]:
     parts: dict[tuple[str, bool], list[tuple[Fill, Decimal]]] = defaultdict(list)
     position, building = ZERO, set[str]()
     # Kalshi lists the newest first, and that is all that orders fills of the same instant.
-    for fill in sorted(fills[::-1], key=lambda fill: fill.created_time):
+    newest_first = sorted(fills, key=lambda fill: fill.created_time, reverse=True)
+    for fill in reversed(newest_first):
         sold = min(fill.count_fp, abs(position)) if position * fill.change < 0 else ZERO
         if sold:
             parts[fill.order_id, True].append((fill, sold))

@@ -23,9 +23,10 @@ DEMO_DOMAIN = ".kalshi.co"
 SIGNED_PER_SECOND = 10.0  # half of what the lowest tier of key may read
 # Kalshi publishes no tolerance. Users report that it lies between 10 and 30 seconds.
 CLOCK_SLACK_SECONDS = 5.0
+FUND_THE_SHARD = "Move cash to this market's shard, under Exchange Indexes on Kalshi's site."
 _REMEDIES = {
-    "insufficient_balance": "Move cash to this market's shard of the exchange.",
-    "insufficient_shard_balance": "Move cash to this market's shard of the exchange.",
+    "insufficient_balance": FUND_THE_SHARD,
+    "insufficient_shard_balance": FUND_THE_SHARD,
     "invalid_order_size": "This market may take only whole contracts.",
     "permission_denied": "Make a key that may both read and trade.",
 }

@@ -92,7 +92,7 @@ def read_market(api: Api, ticker: str) -> Market:
         raise Stop(f"{api.name} does not list this market.") from None
     rules = _Reply.read(reply, f"The market on {api.name}").market
     entry = api.public.entry(reply["market"])
-    is_plain = (rules.notional_value_dollars, rules.settlement_bounds_type) == (1, "default")
+    is_plain = rules.notional_value_dollars == 1 and rules.settlement_bounds_type == "default"
     if entry is None or rules.ticker != ticker or not is_plain:
         raise Stop(f"On {api.name} this is not a plain market that pays $1 at its end.")
     if not entry.listing.is_open:
