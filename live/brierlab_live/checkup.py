@@ -18,6 +18,8 @@ from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_live.alerts.outbox import AlertCheck, check_alerts
 from brierlab_live.real.doctor import Diagnosis
 from brierlab_live.real.doctor import doctor as real_money_doctor
+from brierlab_live.real.mode import RealMode
+from brierlab_live.real.rehearsal import Rehearsal, rehearsal
 from brierlab_live.venue_checks.common import COMMON
 from brierlab_live.venue_checks.contact import Broken, Contact, Unchecked
 from brierlab_live.venue_checks.particular import OWN
@@ -72,18 +74,24 @@ class VenueDiagnosis(Result):
 def doctor(
     venues: bool = False,
     alerts: bool = False,
+    rehearse: str | None = None,
     *,
     clock: Clock = wall_clock,
     workspace: WorkspaceLike = None,
-) -> Diagnosis | VenueDiagnosis | AlertCheck:
+) -> Diagnosis | VenueDiagnosis | AlertCheck | Rehearsal:
     """Check all that real money needs; or with ``venues``, that the venues behave as assumed.
 
     The venue check reads a few open and resolved markets from each venue, contacts no broker and
     saves the replies as ``venue-check.json``. Neither check sends an order or moves funds.
     With ``alerts``, it sends a test alert and pings the heartbeat instead.
+
+    With ``rehearse``, a market as VENUE:ID, it previews the order that the broker would send
+    there. On a practice account, and on no other, it also buys the least it can and sells it.
     """
-    if alerts and venues:
-        raise InputError("Give --venues or --alerts, not both.")
+    if alerts + venues + (rehearse is not None) > 1:
+        raise InputError("Give only one of --venues, --alerts and --rehearse.")
+    if rehearse is not None:
+        return rehearsal(RealMode(open_workspace(workspace), clock), rehearse)
     if alerts:
         return check_alerts(workspace=workspace)
     if not venues:

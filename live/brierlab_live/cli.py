@@ -144,6 +144,13 @@ def doctor(
     alerts: Annotated[
         bool, typer.Option("--alerts", help="Instead, send a test alert and ping the heartbeat.")
     ] = False,
+    rehearse: Annotated[
+        str | None,
+        typer.Option(
+            metavar="VENUE:ID",
+            help="Instead, preview an order there. A practice account also places and closes one.",
+        ),
+    ] = None,
 ) -> None:
     """Check all that real money needs. Exits non-zero on a fault, not for what is off."""
 
@@ -153,9 +160,9 @@ def reconcile(
     id: Annotated[
         str | None, typer.Option("--id", help="Record this one's result yourself.")
     ] = None,
-    shares: Annotated[float | None, typer.Option(help="The shares that it bought.")] = None,
+    shares: Annotated[float | None, typer.Option(help="The shares that it bought or sold.")] = None,
     cost_usd: Annotated[
-        float | None, typer.Option("--cost", help="What it cost, fees included.")
+        float | None, typer.Option("--cost", help="What it cost or brought in, after fees.")
     ] = None,
     mine: Annotated[
         bool, typer.Option("--mine", help="What was last found at a broker is your own trading.")

@@ -64,6 +64,7 @@ def fill(home):
         brierlab.refresh_pack(workspace=home)
 
         trader = RealTrader(home, venues)
+        trader.configure(max_bet_usd=3.0, max_event_usd=3.0, max_daily_usd=10.0)
         won = venues.add("polymarket")
         trader.send(trader.paper(won), trader.paper(venues.add("manifold")))
         trader.wait(hours=1)

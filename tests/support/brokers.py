@@ -6,8 +6,9 @@
     brokers.faults["order"] = "lost"                # once; see FAULTS
     brokers.hooks["preview"] = lambda: ...          # runs once, after that step
 
-The steps are account, history, preview, top-up, order, sweep, redeem, comment, terms and mech.
-``sent`` lists every order that arrived and ``fills`` what each bought: the truth to test against.
+The steps are account, history, preview, top-up, return, order, cancel, sweep, redeem, comment,
+terms and mech. ``sent`` lists every order that arrived, and ``fills`` what each traded, with a
+sale's shares and stake negative: the truth to test against.
 Pearl's scripts are one shell script that forwards its arguments to the same loopback port.
 """
 
@@ -23,6 +24,7 @@ from urllib.parse import urlsplit
 
 import tomli_w
 
+from support.venue_routes import clob_row
 from support.venues import HANG_UP, FakeVenues, Reply
 
 KEY = "simulated-manifold-key-0123456789"
@@ -36,6 +38,7 @@ FAULTS = {
     "garbage": "it happens, and the reply is nonsense",
     "timeout": "it happens, and the reply takes `slow_seconds`",
     "late": "the reply is lost, and it happens at the next `catch_up`",
+    "refused": "nothing happens, and the broker says so",
     "partial": "half of a limit order fills",
 }
 SCRIPT = r"""#!/usr/bin/env bash
@@ -80,6 +83,7 @@ class FakeBrokers:
         self.health = {"is_healthy": True}
         self.safe_usd, self.deposit_usd = 1000.0, 0.0
         self.safe, self.deposit = defaultdict(float), defaultdict(float)
+        self.tick, self.least_shares, self.lacks, self.unredeemable = 0.01, 5, set(), set()
         self.quote_extras, self.leaked_variables = {}, set()
         self.mech_terms = {"payment_type": "NATIVE", "max_delivery_rate": str(10**16)}
         self.mech_answer, self.mech_requests = {"p_yes": 0.7, "p_no": 0.3}, []
@@ -88,6 +92,7 @@ class FakeBrokers:
             ("GET", "/manifold/(bets|comments)", self._history),
             ("POST", "/manifold/bet", self._bet),
             ("POST", "/manifold/comment", self._comment),
+            ("GET", "/clob/book", self._book),
             ("GET", "/signer/healthcheck", lambda request: self.health),
             ("POST", "/signer/mcp/", self._tool),
             ("POST", "/pearl/run", self._script),
@@ -138,6 +143,8 @@ class FakeBrokers:
         fault = self.faults.pop(name, None)
         if fault == "down":
             return Reply(500, f"Failed for ({secret}) at {RPC_URL}")
+        if fault == "refused":
+            return Reply(403, {"message": "Not allowed."})
         if fault == "late":
             self._late.append(lambda: act(False))
             return HANG_UP
@@ -204,8 +211,30 @@ class FakeBrokers:
         self.mana -= stake
         made = {"userId": USER, "createdTime": self._millis(), "isApi": True}
         self.bets.append({**bet, "id": f"bet{len(self.bets)}", **made})
-        self._fill(market, body["outcome"].lower(), stake, 0.0, bet["shares"])
-        return {**bet, "betId": self.bets[-1]["id"]}
+        reply, side = {**bet, "betId": self.bets[-1]["id"]}, "no" if yes else "yes"
+        # Manifold pays back M$1 for each pair of opposite shares, and lists that as two bets.
+        if pairs := min(bet["shares"], self.on_manifold(market, side)):
+            self.mana += pairs
+            for outcome in ("YES", "NO"):
+                row = {"contractId": market.id, "outcome": outcome, "isRedemption": True, **made}
+                row |= {"id": f"bet{len(self.bets)}", "shares": -pairs, "amount": -pairs / 2}
+                self.bets.append(row)
+            self._fill(market, side, stake - pairs, 0.0, -pairs)
+        else:
+            self._fill(market, body["outcome"].lower(), stake, 0.0, bet["shares"])
+        return reply
+
+    def on_manifold(self, market, side):
+        own = (market.id, side.upper())
+        return sum(b["shares"] for b in self.bets if (b["contractId"], b.get("outcome")) == own)
+
+    def _book(self, request):
+        """Only where a test has set other rules than the usual ones."""
+        token = request.get("token_id")
+        if (self.tick, self.least_shares) != (0.01, 5) and token[:-1] in self.venues.markets:
+            rules = {"tick_size": str(self.tick), "min_order_size": str(self.least_shares)}
+            return clob_row(self.venues.markets[token[:-1]], token) | rules
+        return None
 
     def _comment(self, request):
         def post(_):
@@ -228,15 +257,18 @@ class FakeBrokers:
         self.leaked_variables.update(variables.split())
         _, action, *words = command.split()
         options = {name[2:]: value for name, value in zip(words[::2], words[1::2], strict=True)}
-        if action in ("buy", "limit"):
+        if action in self.lacks:
+            return Reply(200, f"2\nerror: argument command: invalid choice: '{action}'\n")
+        if action in ("buy", "sell", "limit"):
             self.sent.append({"market_id": options["token-id"][:-1], "action": action, **options})
         step, act = {
             "balances": ("account", lambda _: self._balances()),
             "positions": ("history", lambda _: self._positions(options.get("token-ids", ""))),
             "quote": ("preview", lambda _: self._quote(options["token-id"], float(options["usd"]))),
             "top-up": ("top-up", lambda _: self._top_up(float(options["amount"]))),
-            "buy": ("order", lambda _: self._buy(options, False)),
-            "limit": ("order", lambda half: self._buy(options, half)),
+            "return-position": ("return", lambda _: self._return(options)),
+            "limit": ("order", lambda half: self._limit_order(options, half)),
+            "cancel": ("cancel", lambda _: {"canceled": [options["id"]], "not_canceled": {}}),
             "sweep": ("sweep", lambda _: self._sweep()),
             "all": ("redeem", lambda _: self._redeem()),
         }[action]
@@ -263,14 +295,20 @@ class FakeBrokers:
         ]  # fmt: skip
 
     def _positions(self, asked):
-        wallets, tokens = (self.safe, self.deposit), asked.split(",") if asked else [*self.deposit]
-        held = [{"token_id": t, "size": w[t]} for w in wallets for t in tokens if w.get(t)]
+        held = [
+            {"token_id": token, "size": wallet[token], "location": name}
+            for name, wallet in (("requested_wallet", self.safe), ("deposit_wallet", self.deposit))
+            for token in (asked.split(",") if asked else [*self.deposit])
+            if wallet.get(token)
+        ]
         return {"positions": self.indexed, "onchain_check": {"held": held}}
 
-    def _terms(self, token):
+    def _terms(self, token, selling=False):
         """The market, side, price and fee for each dollar staked."""
         market = self.venues.markets[token[:-1]]
         (bid, ask), yes = market.touch(), token == market.assets[0]
+        if selling:
+            bid, ask = ask, bid
         price, rate = ask if yes else round(1 - bid, 6), market.fee_rate
         return market, "yes" if yes else "no", price, (0.05 if rate is None else rate) * (1 - price)
 
@@ -286,24 +324,33 @@ class FakeBrokers:
         self.deposit_usd = round(self.deposit_usd + amount, 6)
         return {"topped_up": amount, "status": 1}
 
-    def _buy(self, options, half):
-        token = options["token-id"]
-        market, side, price, fee = self._terms(token)
-        if "usd" in options:
-            stake = float(options["usd"])
-        else:
-            limit, size = Decimal(options["price"]), Decimal(options["size"])
-            if size < 5 or limit * size < 1 or size % Decimal("0.01") or limit % Decimal("0.01"):
-                raise Rejected("under the minimum, or off the tick")
-            stake = (price <= float(limit)) * float(size) * price / (2 if half else 1)
-        fee, shares = math.floor(stake * fee * 1e5) / 1e5, round(stake / price, 6)
-        if stake + fee > self.deposit_usd + 1e-9:
+    def _return(self, options):
+        token, shares = options["token-id"], float(options["shares"])
+        if shares > self.safe[token] + 1e-9:
+            raise Rejected("the safe holds fewer")
+        self.safe[token] = round(self.safe[token] - shares, 6)
+        self.deposit[token] = round(self.deposit[token] + shares, 6)
+        return {"returned_shares": shares, "status": 1}
+
+    def _limit_order(self, options, half):
+        token, selling = options["token-id"], options["side"] == "sell"
+        market, side, price, fee = self._terms(token, selling)
+        limit, size = Decimal(options["price"]), Decimal(options["size"])
+        if size < self.least_shares or (limit * size < 1 and not selling):
+            raise Rejected("under the minimum")
+        if size % Decimal("0.01") or limit % Decimal(str(self.tick)):
+            raise Rejected("off the tick")
+        crosses = price >= float(limit) if selling else price <= float(limit)
+        shares = round(crosses * float(size) / (2 if half else 1), 6)
+        fee = math.floor(shares * price * fee * 1e5) / 1e5
+        shares *= -1 if selling else 1
+        if shares * price + fee > self.deposit_usd + 1e-9 or self.deposit[token] + shares < -1e-9:
             raise Rejected("not enough balance")
-        self.deposit_usd = round(self.deposit_usd - stake - fee, 6)
-        self.deposit[token] += shares
-        self.paid[token] = price
-        self._fill(market, side, stake, fee, shares)
-        return {"success": True, "status": "matched" if stake else "live", "orderID": "0x1"}
+        self.deposit_usd = round(self.deposit_usd - shares * price - fee, 6)
+        self.deposit[token] = round(self.deposit[token] + shares, 6)
+        self.paid[token] = self.paid[token] if selling else price
+        self._fill(market, side, shares * price, fee, shares)
+        return {"success": True, "status": "matched" if shares else "live", "orderID": "0x1"}
 
     def _sweep(self):
         self._top_up(-self.deposit_usd)
@@ -314,7 +361,7 @@ class FakeBrokers:
     def _redeem(self):
         for token in list(self.safe):
             market = self.venues.markets[token[:-1]]
-            if market.resolved:
+            if market.resolved and token not in self.unredeemable:
                 payout = market.payout if token == market.assets[0] else 1 - market.payout
                 self.safe_usd = round(self.safe_usd + self.safe.pop(token) * payout, 6)
         return {"redeemed": [], "failed": 0}

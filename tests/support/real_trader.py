@@ -9,6 +9,7 @@ from brierlab.journal.paper import (
     Correction,
     PaperBet,
     PaperForecast,
+    PaperSale,
     RecordedSnapshot,
     Resolved,
     line,
@@ -86,6 +87,7 @@ class RealTrader:
     def __init__(self, workspace, venues, genome=OPTIMIST):
         self.workspace, self.venues, self.brokers = workspace, venues, FakeBrokers(venues)
         self.live, self.genome = workspace.journal("live"), genome.id
+        self.sales = 0
         venues.configure(workspace, attempts=1)
         self.configure()
         self.promote(genome)
@@ -134,8 +136,27 @@ class RealTrader:
         assets = {f"polymarket:{market.id}": market.assets for market in listed}
         return " ".join(twin.place_twins(self.real(), bets, assets))
 
-    def place(self, venue, price=0.4, side="yes", **market) -> str:
-        return self.send(self.paper(self.venues.add(venue, price, **market), side))
+    def paper_sale(self, *bets, fraction=1.0, **fields) -> PaperSale:
+        """The sale of those bets at their market's bid, on a forecast of 10% for their side."""
+        first, market = bets[0], self.venues.markets[bets[0].market_id]
+        bid, ask = (market.price,) * 2 if market.venue == "manifold" else market.touch()
+        price = round(bid if first.side == "yes" else 1 - ask, 6)
+        shares = fraction * sum(bet.shares for bet in bets)
+        shared = {n: getattr(first, n) for n in vars(first).keys() & PaperSale.__dataclass_fields__}
+        self.sales += 1
+        own = {
+            "id": f"sale {self.sales}", "decided_at": self.venues.now, "why": "exit_edge",
+            "probability": 0.1 if first.side == "yes" else 0.9, "least_edge": 0.0, "bid": price,
+            "bets": tuple(bet.id for bet in bets), "fraction": fraction, "shares": shares,
+            "proceeds_usd": shares * price, "fee_usd": shares * first.fee_rate * price * (1 - price),
+        }  # fmt: skip
+        return PaperSale(**(shared | own | fields))
+
+    def sell(self, *sales) -> str:
+        return " ".join(twin.sell_twins(self.real(), sales))
+
+    def place(self, venue, side="yes", **market) -> str:
+        return self.send(self.paper(self.venues.add(venue, **market), side))
 
     def resolve(self, market, payout):
         self.venues.resolve(market, payout)

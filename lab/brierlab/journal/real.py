@@ -27,8 +27,18 @@ class OfAccount:
     @property
     def ledger(self) -> str:
         """The name under which one account's positions, cash and audits are kept apart."""
-        broker = self.broker or ("pearl" if self.venue == "polymarket" else self.venue)
-        return f"{broker}:{self.account}" if self.account else broker
+        return f"{self.broker_name}:{self.account}" if self.account else self.broker_name
+
+    @property
+    def broker_name(self) -> str:
+        return self.broker or ("pearl" if self.venue == "polymarket" else self.venue)
+
+    @property
+    def owner(self) -> OfAccount:
+        """The account alone, without the rest of the record."""
+        return OfAccount(
+            venue=self.venue, broker=self.broker_name, account=self.account, practice=self.practice
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +92,7 @@ class Outcome:
     """``cost_usd`` includes fees. An ``assumed`` cost is the most that it can have been.
 
     A sale has no cost: it has the ``shares`` sold, and its ``proceeds_usd`` after fees.
-    ``reason`` is why the venue refused it.
+    ``reason`` is why the venue refused it, or a remark on a fill.
     """
 
     id: str
@@ -104,13 +114,13 @@ class Refusal(OfMarket):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Activity(OfMarket):
+class Activity(OfMarket, OfAccount):
     """A line of a broker's own record: an order's fills, a holding, a settlement or a comment.
 
     ``reference`` is the broker's name for it: the outcome's ``reference``, or else the order's
     ``token_id``. What a broker does not say is left empty. Shares that were sold are negative,
     and have ``proceeds_usd`` after fees. A ``settlement`` has what the account was paid for a
-    whole market, as ``proceeds_usd``, and a reference of its own.
+    whole market, as ``proceeds_usd``, and a reference of its own. The audit fills in the account.
     """
 
     reference: str
@@ -124,6 +134,13 @@ class Activity(OfMarket):
     by_hand: bool = False
     proceeds_usd: float = 0.0
     settlement: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dispute(OfAccount):
+    """Why an account is not accounted for. An empty ``problem`` ends the dispute."""
+
+    problem: str
 
 
 @dataclass(frozen=True, kw_only=True)

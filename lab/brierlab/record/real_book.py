@@ -8,11 +8,21 @@ from typing import Any, ClassVar
 from brierlab.core.checkpoint import decode, derive
 from brierlab.core.display import Result, counted, data_frame, usd
 from brierlab.core.log import START, Cursor, JournalEntry
-from brierlab.journal.real import Activity, Audit, Intent, Order, Outcome, Purpose, Refusal
+from brierlab.journal.real import (
+    Activity,
+    Audit,
+    Dispute,
+    Intent,
+    OfAccount,
+    Order,
+    Outcome,
+    Purpose,
+    Refusal,
+)
 from brierlab.record.spends import Adopted, Spend, Totals, Wallet
+from brierlab.record.spends import money as money
 from brierlab.record.spent_tally import read_tally
 from brierlab.record.timeline import LEAP_BACK, Timeline
-from brierlab.venues.registry import currency
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 
 KEPT_REFUSALS = 100
@@ -26,9 +36,13 @@ RECONCILE = "Run: brierlab live reconcile"
 
 @dataclass
 class RealBook:
-    """What bears on spending now. Old orders and mech requests are kept only as totals."""
+    """What bears on spending now. Old orders and mech requests are kept only as totals.
 
-    VERSION: ClassVar[int] = 4
+    Totals, wallets, audits and disputes are kept by `OfAccount.ledger`. Practice money is counted
+    apart from real money, so that neither uses up or frees the other's caps.
+    """
+
+    VERSION: ClassVar[int] = 5
     KINDS: ClassVar[tuple[str, ...]] = (
         "intent", "outcome", "unknown", "refusal", "payout", "transfer", "audit", "dispute",
         "adopted", "own", "clock", "repair",
@@ -46,12 +60,12 @@ class RealBook:
     wallets: dict[str, Wallet] = field(default_factory=dict)
     audits: dict[str, Audit] = field(default_factory=dict)
     spent_since_audit: dict[str, float] = field(default_factory=dict)
-    disputes: dict[str, str] = field(default_factory=dict)
+    disputes: dict[str, Dispute] = field(default_factory=dict)
     adopted: list[Adopted] = field(default_factory=list)
     timeline: Timeline = field(default_factory=Timeline)
 
-    def wallet(self, venue: str) -> Wallet:
-        return self.wallets.setdefault(venue, Wallet())
+    def wallet(self, account: OfAccount) -> Wallet:
+        return self.wallets.setdefault(account.ledger, Wallet(account.owner))
 
     def today(self, clock: datetime) -> date:
         """The day whose caps apply. A clock that has just leapt does not begin a new one."""
@@ -67,14 +81,11 @@ class RealBook:
             case "intent":
                 self._prune(data["purpose"], at)
                 self.intents += 1
-                self.spends[data["id"]] = Spend(decode(Intent, data), at)
-                self.wallet(data["venue"]).unswept |= data["purpose"] == "order"
+                intent = decode(Intent, data)
+                self.spends[intent.id] = Spend(intent, at)
+                self.wallet(intent).unswept |= intent.purpose == "order"
             case "outcome":
-                spend = self.spends[data["id"]]
-                spend.outcome = decode(Outcome, data)
-                if spend.intent.purpose != "mech":  # mechs are paid from another wallet
-                    before = self.spent_since_audit.get(spend.intent.venue, 0.0)
-                    self.spent_since_audit[spend.intent.venue] = before + spend.cost_usd
+                self._note_outcome(decode(Outcome, data), at)
             case "unknown":
                 self.spends[data["id"]].problem = data["problem"]
             case "refusal":
@@ -84,17 +95,19 @@ class RealBook:
             case "payout":
                 spend, paid = self.spends[data["id"]], data["paid_usd"]
                 spend.paid_usd, spend.settled_at = paid, None if paid is None else at
-                if paid and spend.intent.order and spend.intent.order.token_id:
-                    self.wallet(spend.intent.venue).unredeemed.append(spend.intent.order.token_id)
+                spend.paid_by_broker = data.get("by_broker", False)
+                if paid and spend.order.token_id:
+                    self.wallet(spend.intent).unredeemed.append(spend.order.token_id)
             case "transfer":  # release 0.1.0 named no venue
-                wallet = self.wallet(data.get("venue", "polymarket"))
+                wallet = self.wallet(decode(OfAccount, {"venue": "polymarket", **data}))
                 wallet.note_transfer(data["action"], data["done"], at)
             case "audit":
                 self._note_audit(decode(Audit, data))
             case "dispute":
-                self.disputes.pop(data["venue"], None)
-                if data["problem"]:
-                    self.disputes[data["venue"]] = data["problem"]
+                dispute = decode(Dispute, data)
+                self.disputes.pop(dispute.ledger, None)
+                if dispute.problem:
+                    self.disputes[dispute.ledger] = dispute
             case "adopted":
                 self.intents += data["lost_intents"]
                 for row in data["activity"]:
@@ -109,11 +122,24 @@ class RealBook:
                 for one in self.adopted:
                     one.own |= one.batch == data["batch"]
 
+    def _note_outcome(self, outcome: Outcome, at: datetime) -> None:
+        spend = self.spends[outcome.id]
+        spend.outcome, ledger = outcome, spend.intent.ledger
+        if spend.intent.purpose != "mech":  # mechs are paid from another wallet
+            before = self.spent_since_audit.get(ledger, 0.0)
+            self.spent_since_audit[ledger] = before + outcome.cost_usd - outcome.proceeds_usd
+        if spend.status == "sold":  # a repair may have lost one of its purchases
+            spend.draw_from(
+                [self.spends[id_] for id_ in spend.order.sells if id_ in self.spends], at
+            )
+
     def _note_audit(self, audit: Audit) -> None:
-        self.audits[audit.venue], self.spent_since_audit[audit.venue] = audit, 0.0
-        self.disputes.pop(audit.venue, None)
+        self.audits[audit.ledger], self.spent_since_audit[audit.ledger] = audit, 0.0
+        # A broker that could not be opened had no account to name.
+        for ledger in (audit.ledger, audit.broker_name):
+            self.disputes.pop(ledger, None)
         for one in self.adopted:
-            if one.activity.venue == audit.venue and one.activity.reference in audit.closed:
+            if one.activity.ledger == audit.ledger and one.activity.reference in audit.closed:
                 one.open = False
 
     def _redate(self, stood: datetime, now: datetime) -> None:
@@ -138,54 +164,66 @@ class RealBook:
         for name, spend in list(self.spends.items()):
             if spend.intent.purpose != purpose or not spend.outcome:
                 continue
-            age, venue = now - (spend.settled_at or spend.at), spend.intent.venue
+            age, owner = now - (spend.settled_at or spend.at), spend.intent.owner
             if purpose == "mech" and age > KEPT_MECH_REQUESTS:
                 self.earlier_mech_usd += self.spends.pop(name).cost_usd
             # A broker's first audit needs every order to tell ours from others'.
-            ended = spend.status != "filled" and venue in self.audits
+            ended = spend.status != "filled" and owner.ledger in self.audits
             if purpose == "order" and ended and age > KEPT_ORDERS:
-                self.earlier_orders.setdefault(venue, Totals()).add(self.spends.pop(name))
+                totals = self.earlier_orders.setdefault(owner.ledger, Totals(owner))
+                totals.add(self.spends.pop(name))
 
     def unknown(self) -> list[Spend]:
         return [spend for spend in self.spends.values() if spend.outcome is None]
 
-    def orders(self) -> list[Spend]:
+    def orders(self, practice: bool = False) -> list[Spend]:
+        """Purchases and sales, with real money unless practice is asked for."""
+        return [spend for spend in self._spends(practice) if spend.intent.order]
+
+    def every_order(self) -> list[Spend]:
         return [spend for spend in self.spends.values() if spend.intent.order]
 
-    def open_orders(self) -> list[Order]:
-        """Positions held, and orders that may have become one."""
+    def open_orders(self, practice: bool = False) -> list[Order]:
+        """Positions held, with the stake not yet sold, and orders that may have become one."""
         return [
-            spend.intent.order
-            for spend in self.spends.values()
-            if spend.intent.order and spend.status in ("unknown", "filled")
+            replace(spend.order, stake_usd=spend.order.stake_usd * spend.kept)
+            for spend in self.orders(practice)
+            if not spend.is_sale and spend.status in ("unknown", "filled")
         ]
 
-    def adopted_positions(self) -> list[Activity]:
-        return [one.activity for one in self.adopted if one.open and not one.own]
+    def adopted_positions(self, practice: bool = False) -> list[Activity]:
+        found = [one.activity for one in self.adopted if one.open and not one.own]
+        return [one for one in found if one.practice == practice]
 
-    def spent_usd(self, day: date, *purposes: Purpose) -> float:
+    def spent_usd(self, day: date, *purposes: Purpose, practice: bool = False) -> float:
         """Later days count too, so that a clock set back frees nothing; so does all unknown.
 
         So do the operator's own trades, which cannot be told from orders that the journal lost.
         """
-        adopted = sum(
-            one.activity.cost_usd
-            for one in self.adopted
-            if one.activity.purpose in purposes and one.at.date() >= day
-        )
+        found = [one.activity for one in self.adopted if one.at.date() >= day]
+        adopted = sum(a.cost_usd for a in found if a.purpose in purposes and a.practice == practice)
         return adopted + sum(
             spend.cost_usd
-            for spend in self.spends.values()
+            for spend in self._spends(practice)
             if spend.intent.purpose in purposes and (spend.at.date() >= day or not spend.outcome)
         )
 
-    def lost_usd(self, day: date) -> float:
-        """The net loss on positions that settled that day or later."""
-        return sum(
-            spend.cost_usd - (spend.paid_usd or 0.0)
-            for spend in self.spends.values()
+    def lost_usd(self, day: date, practice: bool = False) -> float:
+        """The net loss on what was sold or settled that day or later."""
+        return -sum(
+            spend.net_usd or 0.0
+            for spend in self.orders(practice)
             if spend.settled_at and spend.settled_at.date() >= day
         )
+
+    def totals(self) -> list[Totals]:
+        found = {ledger: replace(totals) for ledger, totals in self.earlier_orders.items()}
+        for spend in self.every_order():
+            found.setdefault(spend.intent.ledger, Totals(spend.intent.owner)).add(spend)
+        return [found[ledger] for ledger in sorted(found)]
+
+    def _spends(self, practice: bool) -> list[Spend]:
+        return [spend for spend in self.spends.values() if spend.intent.practice == practice]
 
 
 @dataclass
@@ -227,14 +265,18 @@ class RealRecord(Result):
         return derive(self.workspace.journal("real"), RealHistory)
 
     def summary(self) -> dict[str, Any]:
-        recent = self.recent
-        venues = {venue: replace(totals) for venue, totals in recent.earlier_orders.items()}
-        for spend in recent.orders():
-            venues.setdefault(spend.intent.venue, Totals()).add(spend)
+        """``venues`` adds up real money alone. ``accounts`` has each account by itself."""
+        recent, accounts = self.recent, self.recent.totals()
+        venues: dict[str, Totals] = {}
+        for one in accounts:
+            if not one.owner.practice:
+                venues[one.owner.venue] = venues.get(one.owner.venue, Totals(one.owner)) + one
         spends = recent.spends.values()
         mechs = sum(one.cost_usd for one in spends if one.intent.purpose == "mech")
         return {
             "venues": {venue: venues[venue].to_dict() for venue in sorted(venues)},
+            "accounts": [vars(one.owner) | one.to_dict() for one in accounts],
+            "unredeemed": [one.sentence() for one in recent.wallets.values() if one.stuck],
             "unknown": [spend.intent.id for spend in recent.unknown()],
             "blocked": self.blocked,
             "mech_usd": round(recent.earlier_mech_usd + mechs, 6),
@@ -246,6 +288,7 @@ class RealRecord(Result):
         return {
             **self.summary(),
             "orders": [spend.beside_paper() for spend in self.book.orders()],
+            "practice_orders": [spend.beside_paper() for spend in self.book.orders(practice=True)],
             "recent_refusals": [asdict(refusal) for refusal in self.recent.recent_refusals],
         }
 
@@ -254,8 +297,9 @@ class RealRecord(Result):
 
     def sentences(self) -> list[str]:
         data, doubted = self.summary(), self.blocked or self.recent.adopted
-        lines = [_sentence(venue, totals) for venue, totals in data["venues"].items()]
+        lines = [totals.sentence() for totals in self.recent.totals()]
         lines = lines or [f"No real order {'is on record' if doubted else 'has been sent'}."]
+        lines += data["unredeemed"]
         if self.blocked:
             lines.append(f"All spending is blocked. {self.blocked}")
         if held := self.recent.adopted_positions():
@@ -275,20 +319,6 @@ def real_record(*, workspace: WorkspaceLike = None) -> RealRecord:
     book = derive(journal, RealBook)
     if loss_problem(workspace, book):  # or a spend was made since the book was read
         book = derive(journal, RealBook)
-    disputed = next(iter(book.disputes.values()), None)
+    disputed = next((one.problem for one in book.disputes.values()), None)
     blocked = unknown_problem(book) or loss_problem(workspace, book) or disputed
     return RealRecord(book, blocked, workspace)
-
-
-def money(venue: str, value: float, signed: bool = False) -> str:
-    return usd(value, signed).replace("$", currency(venue))
-
-
-def _sentence(venue: str, totals: dict[str, Any]) -> str:
-    text = (
-        f"Real on {venue}: {totals['fills']} of {counted(totals['orders'], 'order')} filled, "
-        f"{totals['open']} open, settled net {money(venue, totals['net_usd'], signed=True)}"
-    )
-    if totals["slippage"] is None:
-        return f"{text}."
-    return f"{text}; slippage against paper {totals['slippage'] * 100:+.2f} points a share."

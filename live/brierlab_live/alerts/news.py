@@ -119,9 +119,11 @@ def _fills(workspace: Workspace, told: Told, now: datetime) -> Iterator[Alert]:
     lines, entries = [], _unread(workspace, "real", ("outcome",), told, now)
     spends = real_record(workspace=workspace).recent.spends if entries else {}
     for spend in filter(None, (spends.get(entry.data["id"]) for entry in entries)):
-        if (order := spend.intent.order) and spend.outcome and spend.outcome.filled:
+        order, outcome = spend.intent.order, spend.outcome
+        if order and outcome and outcome.filled and not spend.intent.practice:
+            amount = money(order.venue, outcome.proceeds_usd if spend.is_sale else spend.cost_usd)
             lines.append(
-                f"{money(order.venue, spend.cost_usd)} for {spend.outcome.shares:,.2f} "
+                f"{amount} {'from selling' if spend.is_sale else 'for'} {outcome.shares:,.2f} "
                 f"{order.side.upper()} on {order.key}: {' '.join(order.question.split())[:80]}"
             )
     for first in range(0, len(lines), SHOWN_FILLS):

@@ -9,25 +9,25 @@ from brierlab.record.real_book import RealBook
 from brierlab.record.spent_tally import read_tally
 from brierlab.venues.registry import open_venue
 from brierlab.workspace import Workspace
-from brierlab_live.real.audit import Comparison, compare_all, describe, record_audit
-from brierlab_live.real.config import real_config
+from brierlab_live.real.audit import abandoned, compare_all, record_audit, record_dispute
+from brierlab_live.real.comparison import Comparison, describe, titled
 from brierlab_live.real.mode import RealMode
+from brierlab_live.real.payouts import describe_payout
 from brierlab_strategy.errors import InputError
 
 
 def adopt(real: RealMode) -> list[str]:
     """All or nothing: while a broker that is on cannot be asked, the figures would be short."""
     with real.locked() as book:
-        config, lines = real_config(real.workspace), []
-        for venue in [v for v in book.disputes if not config.brokers_on(v)]:
-            lines.append(f"The broker for {venue} is off, so its account is no longer compared.")
-            real.record("dispute", {"venue": venue, "problem": ""})
-        found = dict(compare_all(real))
+        found, lines = dict(compare_all(real)), []
+        for owner in abandoned(book, list(found)):
+            lines.append(f"{titled(owner)} is off, so its account is no longer compared.")
+            record_dispute(real, book, owner, "")
         compared = [one for one in found.values() if isinstance(one, Comparison)]
         if len(compared) < len(found):
-            for venue, said in found.items():
-                if isinstance(said, str) and said != book.disputes.get(venue):
-                    real.record("dispute", {"venue": venue, "problem": said})
+            for owner, said in found.items():
+                if isinstance(said, str):
+                    record_dispute(real, book, owner, said)
             return lines
         activity = [a for one in compared for a in _with_events(real.workspace, one.differences)]
         if activity:
@@ -40,6 +40,9 @@ def adopt(real: RealMode) -> list[str]:
             )
         lines += _make_up_the_tally(real, book)
         for one in compared:
+            for name, paid_usd in one.payouts.items():
+                real.record("payout", {"id": name, "paid_usd": paid_usd, "by_broker": True})
+                lines.append(f"Recorded the broker's figure: {describe_payout(book.spends[name])}")
             record_audit(real, book, one.audit)
         return lines
 

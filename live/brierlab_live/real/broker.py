@@ -153,6 +153,10 @@ class Broker(ABC):
         """A sentence for ``live doctor``, which an error fails."""
         return f"The account answers, with {usd(self.cash_usd())}."
 
+    def checkup(self, largest_stake_usd: float) -> str | None:
+        """Slower checks that only ``live doctor`` runs. It raises a fault, or returns a warning."""
+        return None
+
 
 class WalletBroker(Broker):
     """One whose funds visit a trading wallet for each order, and whose wins must be redeemed."""
@@ -183,6 +187,11 @@ def limit_on_tick(order: Order, tick: float) -> float:
             f"limit of {order.limit_price:g}."
         )
     return limit / MICRO
+
+
+def within_limit(order: Order, price: float) -> bool:
+    gap = order.limit_price - price
+    return (gap if order.action == "buy" else -gap) >= -1e-9
 
 
 def refused(intent: Intent, reason: str) -> Outcome:

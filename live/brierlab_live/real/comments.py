@@ -33,7 +33,7 @@ def post_comment(
     market = OfMarket(venue="manifold", market_id=market_id)
     intent = Intent(
         id=_comment_id(market_id, answers or text), purpose="comment", venue=market.venue,
-        market_id=market_id, max_cost_usd=COMMENT_MANA, text=text,
+        broker=ManifoldBroker.name, market_id=market_id, max_cost_usd=COMMENT_MANA, text=text,
         before={"thread": thread or answers},
     )  # fmt: skip
     try:
@@ -51,6 +51,8 @@ def post_comment(
         return Posted("refused", problem(error))
     if outcome is None:
         return Posted("unknown", "It may have been posted. Run: brierlab live reconcile")
+    if not outcome.filled:
+        return Posted("refused", outcome.reason)
     return Posted("posted", outcome.reference)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self, cast
 from pydantic import Field, model_validator
 
 from brierlab.core.files import read_toml
+from brierlab.journal.real import OfAccount
 from brierlab.venues.registry import known_venue
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
@@ -81,6 +82,17 @@ def open_broker(workspace: Workspace, config: RealConfig, venue: str) -> Broker:
         return kind(workspace, config.of(kind))
     why = " and ".join(config.of(kind).why_off() for kind in BROKERS[venue])
     raise Stop(f"The broker for {venue} is off: {why} in config/real.toml.")
+
+
+def open_account(workspace: Workspace, config: RealConfig, account: OfAccount) -> Broker:
+    """The broker of that very account. No other can say what it did, or sell what it holds."""
+    broker = open_broker(workspace, config, account.venue)
+    if broker.owner != account.owner:
+        raise Stop(
+            f"It belongs to the account {account.ledger}, but config/real.toml now names "
+            f"{broker.owner.ledger}. Switch back to reach it."
+        )
+    return broker
 
 
 def real_config(workspace: Workspace) -> RealConfig:

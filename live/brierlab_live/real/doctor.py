@@ -18,7 +18,7 @@ from brierlab_live.real.config import BROKERS_BY_NAME, real_config, real_config_
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
 
-State = Literal["ok", "off", "fail"]
+State = Literal["ok", "off", "warn", "fail"]
 CheckResult = tuple[State, str]
 
 
@@ -29,7 +29,10 @@ class Check(NamedTuple):
 
 
 class Diagnosis(Result):
-    """Something that is merely off is no failure, but real money is not ready without it."""
+    """Something that is merely off is no failure, but real money is not ready without it.
+
+    A warning stops nothing.
+    """
 
     checks: tuple[Check, ...]
 
@@ -57,6 +60,8 @@ class Diagnosis(Result):
 
     def sentences(self) -> list[str]:
         verdict = "Ready: under --real, paper bets in unlocked categories get real twins."
+        if any(check.state == "warn" for check in self.checks):
+            verdict = "Ready, but read the warning below."
         if self.obstacle:
             verdict = "Not ready for real money: nothing can be sent."
         rows = (f"  {c.state:<4}  {c.name:<10}  {c.detail}" for c in self.checks)
@@ -84,7 +89,7 @@ def _diagnose(real: RealMode, to_spend: bool) -> Diagnosis:
     checks = {name: _run(name, check, real.workspace) for name, check in local.items()}
     switched_on = checks["switch"].state == "ok"
     accounts = Check("accounts", "off", "Not compared, until the switch and the journal pass.")
-    brokers = list(_brokers(real.workspace, switched_on))
+    brokers = list(_brokers(real.workspace, switched_on, thorough=not to_spend))
     if switched_on and checks["journal"].state == "ok":
         accounts = _run("accounts", _accounts, real, to_spend)
     return Diagnosis((*checks.values(), *brokers, accounts))
@@ -131,6 +136,9 @@ def _journal(real: RealMode, to_spend: bool) -> CheckResult:
 def _accounts(real: RealMode, to_spend: bool) -> CheckResult:
     if problems := audit_problems(real, record=to_spend):
         return "fail", " ".join(problems)
+    with real.locked() as book:
+        if stuck := [wallet.sentence() for wallet in book.wallets.values() if wallet.stuck]:
+            return "warn", " ".join(stuck)
     return "ok", "The journal accounts for all that the brokers show."
 
 
@@ -150,23 +158,27 @@ def _gate(workspace: Workspace) -> CheckResult:
     return "ok", f"{counted(len(unlocked), 'record')} unlocked: {', '.join(unlocked)}."
 
 
-def _brokers(workspace: Workspace, switched_on: bool) -> Iterator[Check]:
+def _brokers(workspace: Workspace, switched_on: bool, thorough: bool) -> Iterator[Check]:
     try:
         config = real_config(workspace)
     except ValueError, OSError:  # the switch's check has said why
         config = real_config_model()()
 
-    def contact(name: str, why_off: str | None, health: Callable[[], str]) -> Check:
+    def contact(name: str, why_off: str | None, health: Callable[[], CheckResult]) -> Check:
         if why_off or not switched_on:
             return Check(name, "off", f"Not contacted: {why_off or 'the switch is off'}.")
-        return _run(name, lambda: ("ok", health()))
+        return _run(name, health)
 
-    def broker_health(kind: type[Broker]) -> str:
-        return kind(workspace, config.of(kind)).health()
+    def broker_health(kind: type[Broker]) -> CheckResult:
+        broker = kind(workspace, config.of(kind))
+        health = broker.health()
+        largest = min(config.max_bet_usd, config.max_event_usd, config.max_daily_usd)
+        warning = broker.checkup(largest) if thorough else None
+        return ("warn", f"{health} {warning}") if warning else ("ok", health)
 
-    def mech_price() -> str:
+    def mech_price() -> CheckResult:
         price_usd, _ = Mech(workspace, config).price()
-        return f"It charges {usd(price_usd)} a request."
+        return "ok", f"It charges {usd(price_usd)} a request."
 
     for name, kind in BROKERS_BY_NAME.items():
         yield contact(name, config.of(kind).why_off(), partial(broker_health, kind))

@@ -1,4 +1,7 @@
-"""Manifold, for play money: limit orders that expire at once, and comments."""
+"""Manifold, for play money: limit orders that expire at once, and comments.
+
+Its route for selling takes no limit, so a sale buys the other side, and each pair pays back M$1.
+"""
 
 import os
 from collections.abc import Sequence
@@ -11,6 +14,7 @@ from pydantic import Field
 
 from brierlab.core.clock import from_micros, to_micros
 from brierlab.core.display import counted
+from brierlab.core.http import Refused
 from brierlab.core.secrets import fits_a_header
 from brierlab.journal.real import Activity, Intent, Order, Outcome, Purpose
 from brierlab.record.real_book import money
@@ -23,6 +27,9 @@ from brierlab_live.real.broker import (
     Preview,
     Stop,
     ceiling,
+    limit_on_tick,
+    refused,
+    scrub,
     whole_cents,
 )
 from brierlab_live.real.halt import halt
@@ -31,6 +38,9 @@ KEY_VARIABLE = "MANIFOLD_API_KEY"
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_MOVE = 0.05
 TRIM = 0.75
+TICK = 0.01
+# A sale aims this far under its shares, since any over would be a position on the other side.
+SALE_MARGIN_SHARES, SALE_DRY_RUNS = 0.004, 8
 SMALLEST_ORDER_USD = 1.0
 EXPIRES_MILLISECONDS = 1000
 COMMENT_MANA = 1.0
@@ -71,6 +81,7 @@ class _Listed(_Row):
     """A bet or a comment. A sale's amount and shares are negative."""
 
     contractId: str
+    outcome: str = ""
     createdTime: int | None = None
     amount: float = 0.0
     shares: float = 0.0
@@ -105,29 +116,22 @@ class ManifoldBroker(Broker):
         return f"The key works, with {cash}; at most {comments} a day."
 
     def preview(self, order: Order) -> Preview:
-        """Dry runs, trimmed until all of the stake fills and moves the price under five points."""
-        before = self._before("/bets", order.market_id)
-        while True:
-            reply = self._call("POST", "/bet", json={**_body(order), "dryRun": True})
-            bet = _read_bet(order, reply, "Manifold's dry run")
-            if reply.get("betId") != "dry-run":
-                halt("Manifold took a dry run as a real bet.", workspace=self.workspace)
-                raise Stop("Manifold took a dry run as a real bet. Check your account.")
-            whole = bet.shares > 0 and bet.amount >= order.stake_usd - 1e-6
-            if whole and abs(bet.probAfter - bet.probBefore) < LARGEST_MOVE:
-                return Preview(
-                    stake_usd=round(bet.amount, 6), price=bet.amount / bet.shares,
-                    shares=bet.shares, fee_usd=0.0, before=before, limit_price=order.limit_price,
-                )  # fmt: skip
-            if order.stake_usd <= SMALLEST_ORDER_USD:
-                why = "moves the price five points" if whole else "does not fill within the limit"
-                raise Stop(f"Even M$1 {why}.")
-            smaller = max(whole_cents(order.stake_usd * TRIM), SMALLEST_ORDER_USD)
-            order = replace(order, stake_usd=smaller)
+        order = replace(order, limit_price=limit_on_tick(order, TICK))
+        user = self._user().id
+        bets = self._listed("/bets", user, {"contractId": order.market_id})
+        before = {"user": user, "ids": list(bets)}
+        if order.action == "buy":
+            return self._preview_purchase(order, before)
+        side = (order.market_id, order.side.upper())
+        held = sum(bet.shares for bet in bets.values() if (bet.contractId, bet.outcome) == side)
+        return self._preview_sale(order, before | {"held": held})
 
     def send_order(self, intent: Intent) -> Outcome | None:
         assert intent.order is not None
-        reply = self._call("POST", "/bet", json=_body(intent.order))
+        try:
+            reply = self._call("POST", "/bet", json=_body(intent.order, _amount(intent)))
+        except Refused as error:
+            return _refusal(intent, error)
         bet = _read_bet(intent.order, reply, "Manifold's reply")
         # The rest of a partial fill could still be taken before it expires.
         return _outcome(intent, bet, reply["betId"]) if reply.get("isFilled") is True else None
@@ -144,7 +148,7 @@ class ManifoldBroker(Broker):
             return Outcome(id=intent.id, filled=False) if settled else None
         if order is None:
             return _posted(intent, new[0])
-        terms = (order.side.upper(), order.stake_usd)
+        terms = (_side_bought(order), _amount(intent))
         if len(new) > 1 or (new[0].get("outcome"), new[0].get("orderAmount")) != terms:
             raise Stop("The account has other new bets on this market, so ours is not certain.")
         bet = _read_bet(order, new[0], "Manifold's list of bets")
@@ -168,7 +172,11 @@ class ManifoldBroker(Broker):
         ]
 
     def comments_before(self, market_id: str) -> dict[str, Any]:
-        return self._before("/comments", market_id)
+        user = self._user().id
+        return {
+            "user": user,
+            "ids": [row["id"] for row in self._ours("/comments", market_id, user)],
+        }
 
     def send_comment(self, intent: Intent) -> Outcome:
         # As plain text, so that nothing in it becomes a link, an image or a mention.
@@ -180,14 +188,59 @@ class ManifoldBroker(Broker):
         body = {"contractId": intent.market_id, "content": {"type": "doc", "content": paragraphs}}
         if thread := intent.before["thread"]:
             body["replyToCommentId"] = thread
-        return _posted(intent, self._call("POST", "/comment", json=body))
+        try:
+            return _posted(intent, self._call("POST", "/comment", json=body))
+        except Refused as error:
+            return _refusal(intent, error)
+
+    def _preview_purchase(self, order: Order, before: dict[str, Any]) -> Preview:
+        """Dry runs, trimmed until all of the stake fills and moves the price under five points."""
+        stake = order.stake_usd
+        while True:
+            bet = self._dry_run(order, stake)
+            whole = bet.shares > 0 and bet.amount >= stake - 1e-6
+            if whole and abs(bet.probAfter - bet.probBefore) < LARGEST_MOVE:
+                return Preview(
+                    stake_usd=round(bet.amount, 6), price=bet.amount / bet.shares,
+                    limit_price=order.limit_price, shares=bet.shares, fee_usd=0.0, before=before,
+                )  # fmt: skip
+            if stake <= SMALLEST_ORDER_USD:
+                why = "moves the price five points" if whole else "does not fill within the limit"
+                raise Stop(f"Even M$1 {why}.")
+            stake = max(whole_cents(stake * TRIM), SMALLEST_ORDER_USD)
+
+    def _preview_sale(self, order: Order, before: dict[str, Any]) -> Preview:
+        """Dry runs, closing in on the amount that buys just as many shares of the other side."""
+        shares = min(order.shares, before["held"])
+        amount = round(shares * (1.0 - order.limit_price), 6)
+        for _ in range(SALE_DRY_RUNS):
+            if amount < SMALLEST_ORDER_USD:
+                raise Stop(
+                    f"Selling {shares:.2f} shares within the limit takes a bet under Manifold's "
+                    "minimum of M$1, so they are held. Larger stakes avoid this."
+                )
+            bet = self._dry_run(order, amount)
+            if not bet.shares:
+                raise Stop(f"The price is now under the limit of {order.limit_price:g}.")
+            if bet.shares <= shares and bet.amount >= SMALLEST_ORDER_USD:
+                return Preview(
+                    stake_usd=0.0, price=1.0 - bet.amount / bet.shares, shares=bet.shares,
+                    limit_price=order.limit_price, fee_usd=0.0,
+                    before=before | {"amount": round(bet.amount, 6)},
+                )  # fmt: skip
+            amount = round(bet.amount * min((shares - SALE_MARGIN_SHARES) / bet.shares, 1.0), 6)
+        raise Stop("The price kept moving, so no amount was found that sells just these shares.")
+
+    def _dry_run(self, order: Order, amount: float) -> _Bet:
+        reply = self._call("POST", "/bet", json={**_body(order, amount), "dryRun": True})
+        bet = _read_bet(order, reply, "Manifold's dry run")
+        if reply.get("betId") != "dry-run":
+            halt("Manifold took a dry run as a real bet.", workspace=self.workspace)
+            raise Stop("Manifold took a dry run as a real bet. Check your account.")
+        return bet
 
     def _user(self) -> _User:
         return _User.read(self._call("GET", "/me"), "Manifold's account")
-
-    def _before(self, path: str, market_id: str) -> dict[str, Any]:
-        user = self._user().id
-        return {"user": user, "ids": [row["id"] for row in self._ours(path, market_id, user)]}
 
     def _ours(self, path: str, market_id: str, user: str) -> list[dict[str, Any]]:
         rows = self._rows(path, user, {"contractId": market_id})
@@ -218,12 +271,21 @@ def _activity(row: _Listed, purpose: Purpose) -> Activity:
     )  # fmt: skip
 
 
-def _body(order: Order) -> dict[str, Any]:
+def _side_bought(order: Order) -> str:
+    return "YES" if (order.side == "yes") == (order.action == "buy") else "NO"
+
+
+def _amount(intent: Intent) -> float:
+    assert intent.order is not None
+    return float(intent.before.get("amount", intent.order.stake_usd))
+
+
+def _body(order: Order, amount: float) -> dict[str, Any]:
     limit = order.limit_price if order.side == "yes" else 1.0 - order.limit_price
     return {
         "contractId": order.market_id,
-        "outcome": order.side.upper(),
-        "amount": order.stake_usd,
+        "outcome": _side_bought(order),
+        "amount": amount,
         "limitProb": round(limit, 2),
         "expiresMillisAfter": EXPIRES_MILLISECONDS,
     }
@@ -231,16 +293,25 @@ def _body(order: Order) -> dict[str, Any]:
 
 def _read_bet(order: Order, reply: Any, what: str) -> _Bet:
     bet = _Bet.read(reply, what)
-    if (bet.contractId, bet.outcome) != (order.market_id, order.side.upper()):
+    if (bet.contractId, bet.outcome) != (order.market_id, _side_bought(order)):
         raise Stop(f"{what} is for another market or side.")
     return bet
 
 
 def _outcome(intent: Intent, bet: _Bet, reference: str) -> Outcome:
-    return Outcome(
-        id=intent.id, filled=bet.amount > 0, cost_usd=round(bet.amount, 6), shares=bet.shares,
-        reference=str(reference),
-    )  # fmt: skip
+    outcome = Outcome(id=intent.id, filled=bet.amount > 0, reference=str(reference))
+    if "held" not in intent.before:
+        return replace(outcome, cost_usd=round(bet.amount, 6), shares=bet.shares)
+    # A price that has just moved our way buys more than there is to pair off. The audit finds it.
+    pairs = min(bet.shares, intent.before["held"])
+    return replace(outcome, shares=pairs, proceeds_usd=round(pairs - bet.amount, 6))
+
+
+def _refusal(intent: Intent, error: Refused) -> Outcome:
+    """Manifold checks before it acts. A redirect comes from something else, and proves nothing."""
+    if (error.status or 0) < 400:
+        raise error
+    return refused(intent, scrub(str(error)))
 
 
 def _posted(intent: Intent, comment: Any) -> Outcome:

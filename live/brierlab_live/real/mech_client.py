@@ -10,6 +10,7 @@ from brierlab.workspace import Workspace
 from brierlab_live.real.broker import BrokerReply, Stop
 from brierlab_live.real.config import RealConfig
 from brierlab_live.real.pearl import PearlBroker
+from brierlab_live.real.pearl_connect import PearlConnect
 
 DELIVERY_SECONDS = 120
 
@@ -40,7 +41,7 @@ class Mech:
         self._settings = config.mech
         if not (self._settings.address and self._settings.tool):
             raise Stop("Set mech.address and mech.tool in config/real.toml.")
-        self._pearl = PearlBroker(workspace, config.of(PearlBroker))
+        self._pearl = PearlConnect(workspace, config.of(PearlBroker).folder)
         self.probability: float | None = None
 
     def price(self) -> tuple[float, int]:

@@ -2,18 +2,19 @@
 
 import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Result
 from brierlab.journal.real import Intent, Outcome
 from brierlab.record.real_book import money, real_record
-from brierlab.record.spends import Spend
+from brierlab.record.spends import DUST_SHARES, Spend
 from brierlab.workspace import WorkspaceLike, open_workspace
 from brierlab_live.real.adopt import adopt, disown
 from brierlab_live.real.audit import audit_problems
 from brierlab_live.real.broker import SETTLING_TIME, problem
-from brierlab_live.real.config import open_broker, real_config
+from brierlab_live.real.config import open_account, real_config
 from brierlab_live.real.guardrails import breach
 from brierlab_live.real.halt import halt
 from brierlab_live.real.mode import RealMode
@@ -57,6 +58,7 @@ def reconcile(
 
     With ``mine``, what was last found that way is your own doing, and is no position of ours.
     With ``id``, record instead what you saw in your account. Zero shares and cost mean unfilled.
+    For a sale, ``cost_usd`` is what it brought in, after fees.
     """
     real = RealMode(open_workspace(workspace), clock)
     if (id, shares, cost_usd) == (None, None, None):
@@ -98,12 +100,17 @@ def conclude(real: RealMode, intent: Intent, outcome: Outcome) -> None:
 
 
 def describe(intent: Intent, outcome: Outcome) -> str:
+    subject, remark = f"{intent.id} on {intent.key}", f" {outcome.reason}".rstrip()
     if not outcome.filled:
-        return f"{intent.id} on {intent.key} did not go through, and cost nothing."
-    what = f"bought {outcome.shares:.2f} shares" if intent.order else "went through"
+        return f"{subject} did not go through, and cost nothing.{remark}"
+    what, amount_usd = "went through", outcome.cost_usd
+    if intent.order and intent.order.action == "sell":
+        what, amount_usd = f"sold {outcome.shares:.2f} shares", outcome.proceeds_usd
+    elif intent.order:
+        what = f"bought {outcome.shares:.2f} shares"
     most = "at most " if outcome.source == "assumed" else ""
-    cost = money(intent.venue if intent.purpose != "mech" else "", outcome.cost_usd)
-    return f"{intent.id} on {intent.key} {what} for {most}{cost}."
+    amount = money(intent.venue if intent.purpose != "mech" else "", amount_usd)
+    return f"{subject} {what} for {most}{amount}{' of practice money' * intent.practice}.{remark}"
 
 
 def _ask(real: RealMode, spend: Spend) -> str:
@@ -117,7 +124,7 @@ def _ask(real: RealMode, spend: Spend) -> str:
             cost = intent.max_cost_usd
             outcome = Outcome(id=intent.id, filled=True, cost_usd=cost, source="assumed")
         else:
-            broker = open_broker(real.workspace, real_config(real.workspace), intent.venue)
+            broker = open_account(real.workspace, real_config(real.workspace), intent)
             outcome = broker.find(intent, settled)
     except Exception as error:  # whatever went wrong, the result stays unknown
         return f"{intent.id} is still unknown: {problem(error)}"
@@ -138,10 +145,19 @@ def _declare(real: RealMode, intent_id: str, shares: float, cost_usd: float) -> 
             raise InputError("--shares and --cost must be zero or more.")
         if spend.intent.order and bool(shares) != bool(cost_usd):
             raise InputError("An order's --shares and --cost are both zero, or neither is.")
+        held = (
+            sum(book.spends[id_].kept_shares for id_ in spend.order.sells)
+            if spend.is_sale
+            else None
+        )
+        if held is not None and shares > held + DUST_SHARES:
+            raise InputError(f"--shares is more than the {held:.2f} that {intent_id} could sell.")
         if real.clock() < (settles_at := spend.at + SETTLING_TIME):
             raise InputError(f"{intent_id} could yet fill. Try again at {settles_at:%H:%M} UTC.")
         outcome = Outcome(
             id=intent_id, filled=cost_usd > 0, cost_usd=cost_usd, shares=shares, source="operator"
         )
+        if spend.is_sale:
+            outcome = replace(outcome, cost_usd=0.0, proceeds_usd=cost_usd)
         conclude(real, spend.intent, outcome)
         return describe(spend.intent, outcome)

@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import get_args
 
 from brierlab.gates.halt import is_halted
-from brierlab.journal.real import Intent, Order, Outcome, Purpose
+from brierlab.journal.real import Intent, OfAccount, Order, Outcome, Purpose
+from brierlab.record.real_book import RealBook
+from brierlab.record.spends import Wallet
 from brierlab.record.spent_tally import Tally, write_tally
 from brierlab_live.real import guardrails
-from brierlab_live.real.broker import SETTLING_TIME, Preview, Stop, WalletBroker, problem
-from brierlab_live.real.config import open_broker
+from brierlab_live.real.broker import SETTLING_TIME, Broker, Preview, Stop, WalletBroker, problem
+from brierlab_live.real.config import open_account, open_broker
 from brierlab_live.real.doctor import require_doctor
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.mech_client import Mech
@@ -18,47 +20,48 @@ from brierlab_live.real.mode import RealMode
 from brierlab_live.real.reconcile import conclude
 
 
-def place_order(real: RealMode, order: Order) -> Outcome | None:
-    """Size, preview, compare and send once. Raises if no order was sent; None is unknown."""
+def place_order(real: RealMode, order: Order, *, rehearsal: bool = False) -> Outcome | None:
+    """Size, preview, compare and buy once. Raises if no order was sent; None is unknown.
+
+    A rehearsal needs no unlocked category, and so goes only to a practice account.
+    """
     with real.locked() as book:
         config = guardrails.check_spend(real, book, guardrails.order_id(order))
         broker = open_broker(real.workspace, config, order.venue)
-        if book.adopted_positions():  # only the doctor's audit can find that they have closed
+        if rehearsal and not broker.practice:
+            raise Stop("A rehearsal sends orders only to a practice account.")
+        if book.adopted_positions(broker.practice):  # only an audit can find that they have closed
             require_doctor(real)
-        cash = broker.cash_usd()
-        stake = guardrails.allowed_stake(
-            config, book, broker, order, cash, book.today(real.clock())
-        )
-        if (state := real.standing(order)) != "unlocked":
+        cash, today = broker.cash_usd(), book.today(real.clock())
+        stake = guardrails.allowed_stake(config, book, broker, order, cash, today)
+        if not rehearsal and (state := real.standing(order)) != "unlocked":
             raise Stop(f"The category is {state}.")
         require_doctor(real)
-
-        def preview(order: Order) -> Preview:
-            seen = broker.preview(order)
-            guardrails.compare(order, seen)
-            return seen
-
-        order = replace(order, stake_usd=stake)
-        seen = preview(order)
+        wanted = replace(order, stake_usd=stake)
+        order, seen = guardrails.previewed(broker, wanted)
         if isinstance(broker, WalletBroker):
-            if book.wallet(order.venue).topping_up_since:
-                raise Stop("An earlier top-up was never confirmed, and has not been swept back.")
+            _require_settled_wallet(book, broker)
             if seen.top_up_usd:
                 guardrails.check_order(real, book, broker, order, cash)
-                _top_up(real, broker, order.venue, seen.top_up_usd)
-                seen = preview(order)
+                _top_up(real, broker, seen.top_up_usd)
+                order, seen = guardrails.previewed(broker, wanted)
         if seen.top_up_usd:
             raise Stop("The top-up did not reach the deposit wallet.")
-        order = replace(
-            order, stake_usd=seen.stake_usd, shares=seen.shares, limit_price=seen.limit_price
-        )
-        intent = Intent(
-            id=guardrails.order_id(order), purpose="order", **vars(broker.owner),
-            market_id=order.market_id, max_cost_usd=order.max_cost_usd, order=order,
-            before=seen.before,
-        )  # fmt: skip
         guardrails.check_order(real, book, broker, order, cash)
-        return _send_once(real, intent, broker.send_order)
+        return _send_order(real, broker, order, seen)
+
+
+def sell(real: RealMode, order: Order) -> Outcome | None:
+    """Preview, compare and sell once, in the account that bought. It ends as `place_order` does."""
+    with real.locked() as book:
+        config = guardrails.check_sale(real, book, order)
+        [owner] = {book.spends[name].intent.owner for name in order.sells}
+        broker = open_account(real.workspace, config, owner)
+        require_doctor(real)
+        _require_settled_wallet(book, broker)
+        order, seen = guardrails.previewed(broker, order)
+        guardrails.check_sale(real, book, order)
+        return _send_order(real, broker, order, seen)
 
 
 def pay_mech(real: RealMode, mech: Mech, intent: Intent) -> Outcome | None:
@@ -76,34 +79,59 @@ def pay_comment(real: RealMode, manifold: ManifoldBroker, intent: Intent) -> Out
         return _send_once(real, intent, manifold.send_comment)
 
 
-def tidy_wallets(real: RealMode, venue: str) -> None:
-    """Sweep funds back from a venue's trading wallet, and redeem winnings.
+def tidy_wallets(real: RealMode, owner: OfAccount) -> None:
+    """Sweep funds back from an account's trading wallet, and redeem winnings.
 
     Both wait while any result is unknown, because the wallets' balances are what will reveal it.
     """
     with real.locked() as book:
-        wallet = book.wallet(venue)
+        wallet = book.wallet(owner)
         if book.unknown() or not (wallet.unswept or wallet.unredeemed):
             return
-        broker = open_broker(real.workspace, guardrails.permitted(real), venue)
+        broker = open_account(real.workspace, guardrails.permitted(real), owner)
         assert isinstance(broker, WalletBroker)
         since = wallet.topping_up_since
         if wallet.unswept and (since is None or real.clock() - since >= SETTLING_TIME):
             broker.send_sweep()
-            real.record("transfer", {"venue": venue, "action": "sweep", "done": True})
+            real.record("transfer", {**vars(owner), "action": "sweep", "done": True})
         if wallet.unredeemed and not wallet.unswept:
-            if broker.held_shares(wallet.unredeemed):
-                guardrails.permitted(real)
-                broker.send_redeem()
-            done = not broker.held_shares(wallet.unredeemed)
-            real.record("transfer", {"venue": venue, "action": "redeem", "done": done})
+            _redeem(real, broker, wallet)
 
 
-def _top_up(real: RealMode, broker: WalletBroker, venue: str, amount_usd: float) -> None:
-    transfer = {"venue": venue, "action": "top-up", "amount_usd": amount_usd}
+def _redeem(real: RealMode, broker: WalletBroker, wallet: Wallet) -> None:
+    def note(done: bool) -> None:
+        if done or not wallet.stuck:
+            real.record("transfer", {**vars(broker.owner), "action": "redeem", "done": done})
+
+    if broker.held_shares(wallet.unredeemed):
+        guardrails.permitted(real)
+        try:
+            broker.send_redeem()
+        except Exception:
+            note(False)
+            raise
+    note(not broker.held_shares(wallet.unredeemed))
+
+
+def _require_settled_wallet(book: RealBook, broker: Broker) -> None:
+    """Funds that arrived late would be mistaken for part of the order's result."""
+    if book.wallet(broker.owner).topping_up_since:
+        raise Stop("An earlier top-up was never confirmed, and has not been swept back.")
+
+
+def _top_up(real: RealMode, broker: WalletBroker, amount_usd: float) -> None:
+    transfer = {**vars(broker.owner), "action": "top-up", "amount_usd": amount_usd}
     real.record("transfer", {**transfer, "done": False})
     broker.send_top_up(amount_usd)
     real.record("transfer", {**transfer, "done": True})
+
+
+def _send_order(real: RealMode, broker: Broker, order: Order, seen: Preview) -> Outcome | None:
+    intent = Intent(
+        id=guardrails.order_id(order), purpose="order", market_id=order.market_id,
+        max_cost_usd=order.max_cost_usd, order=order, before=seen.before, **vars(broker.owner),
+    )  # fmt: skip
+    return _send_once(real, intent, broker.send_order)
 
 
 def _send_once(

@@ -2,41 +2,44 @@
 
     with real_mode(workspace, clock) as real:   # InputError unless config/real.toml turns it on
         ...settle on paper...;  settle_twins(real)
-        ...research (paid forecasters answer only inside this block), fill on paper...
-        lines = place_twins(real, bets, assets)
+        ...research (paid forecasters answer only inside this block), sell and fill on paper...
+        lines = sell_twins(real, sales) + place_twins(real, bets, assets)
 
-Neither function raises for a broker's trouble: each returns sentences and journals the details.
+None of them raises for a broker's trouble: each returns sentences and journals the details.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from brierlab.core.display import counted
 from brierlab.journal.paper import PaperBet, PaperSale
-from brierlab.journal.real import Order
-from brierlab.record.book import open_book, paper_state
+from brierlab.journal.real import Order, Outcome
+from brierlab.record.book import paper_state
 from brierlab.record.lineup import lineup
-from brierlab.record.real_book import money
 from brierlab.record.spends import Spend
-from brierlab.venues.registry import open_venue
 from brierlab_live.real import guardrails, spend
-from brierlab_live.real.broker import Stop, WalletBroker, problem, whole_cents
+from brierlab_live.real.broker import Stop, WalletBroker, problem
 from brierlab_live.real.config import BROKERS_BY_NAME
 from brierlab_live.real.mode import RealMode
+from brierlab_live.real.payouts import record_payouts
 from brierlab_live.real.reconcile import ask_brokers, describe
-from brierlab_strategy.records import Resolution
 from brierlab_strategy.rule import fee_per_share
 
 OLDEST_PAPER_BET = timedelta(minutes=10)
+# Limits are chosen in tenths of a cent. The broker moves them onto the market's own tick.
+PRICES = [mills / 1000 for mills in range(1, 1000)]
 
 # Polymarket's YES and NO asset ids, by market key.
 Assets = Mapping[str, tuple[str, str] | None]
 
 
 def settle_twins(real: RealMode) -> list[str]:
-    """Reconcile, settle each real position whose paper bet has settled, sweep and redeem."""
-    return [*ask_brokers(real), *_follow_paper(real), *_tidy(real)]
+    """Reconcile, settle each real position whose market has ended, sweep and redeem."""
+    lines = [*ask_brokers(real), *record_payouts(real), *_tidy(real)]
+    with real.locked() as book:
+        return lines + [wallet.sentence() for wallet in book.wallets.values() if wallet.stuck]
 
 
 def place_twins(real: RealMode, bets: Sequence[PaperBet], assets: Assets) -> list[str]:
@@ -53,20 +56,39 @@ def place_twins(real: RealMode, bets: Sequence[PaperBet], assets: Assets) -> lis
 
 def sell_twins(real: RealMode, sales: Sequence[PaperSale]) -> list[str]:
     """Sell the same fraction of each sale's real twins. Call it before `place_twins`."""
-    return []
+    twinned = [sale for sale in sales if _twins_of(real, sale)]
+    if not twinned:
+        return []
+    lines = ask_brokers(real)
+    for sale in twinned:
+        for twins in _twins_of(real, sale):
+            order = partial(_sale_order, real, sale, twins)
+            lines.append(_send(real, sale, order, spend.sell, "The real twin was not sold"))
+    return [*lines, *_tidy(real)]
 
 
 def _place(real: RealMode, bet: PaperBet, assets: Assets) -> str:
+    order = partial(_order, real, bet, assets.get(bet.key))
+    return _send(real, bet, order, spend.place_order, "No real twin")
+
+
+def _send(
+    real: RealMode,
+    paper: PaperBet | PaperSale,
+    make_order: Callable[[], Order],
+    send: Callable[[RealMode, Order], Outcome | None],
+    failure: str,
+) -> str:
     try:
-        order = _order(real, bet, assets.get(bet.key))
-        outcome = spend.place_order(real, order)
+        order = make_order()
+        outcome = send(real, order)
     except Exception as error:  # any error at all means no order
-        real.refuse("order", bet, bet.question, problem(error))
-        return f"No real twin on {bet.key}. {problem(error)}"
+        real.refuse("order", paper, paper.question, problem(error))
+        return f"{failure} on {paper.key}. {problem(error)}"
     with real.locked() as book:
         sent = book.spends[guardrails.order_id(order)]
     if outcome is None:
-        return f"The result of {sent.intent.id} on {bet.key} is unknown. {sent.problem}"
+        return f"The result of {sent.intent.id} on {paper.key} is unknown. {sent.problem}"
     return describe(sent.intent, outcome)
 
 
@@ -77,76 +99,68 @@ def _order(real: RealMode, bet: PaperBet, asset_ids: tuple[str, str] | None) -> 
         raise Stop("Only the champion's bets get real twins.")
     if paper_state(real.workspace).account(bet.genome).open.get(bet.id) != bet:
         raise Stop("The live journal has no such open paper bet.")
-    if abs(real.clock() - bet.decided_at) > OLDEST_PAPER_BET:
-        raise Stop("The paper bet is more than ten minutes old.")
+    _require_fresh(real, bet)
     dearest = min(bet.ask + config.max_slippage, real.workspace.limits().max_price)
     min_edge = champion.named().genome.genes(bet.category).min_edge
+    leaving_edge = [p for p in PRICES if p <= dearest + 1e-9 and _edge(bet, p) >= min_edge - 1e-9]
+    if not leaving_edge:
+        raise Stop("No price leaves an edge.")
     return Order(
         venue=bet.venue, market_id=bet.market_id, paper_id=bet.id, genome=bet.genome,
         category=bet.category, event_id=bet.event_id, question=bet.question, side=bet.side,
         token_id=asset_ids[bet.side == "no"] if asset_ids else None, stake_usd=bet.stake_usd,
-        limit_price=_limit_price(bet, min_edge, dearest),
+        limit_price=leaving_edge[-1],
         paper_price=(bet.stake_usd + bet.fee_usd) / bet.shares,
         fee_rate=bet.fee_rate, volume_usd=bet.volume_usd,
     )  # fmt: skip
 
 
-def _limit_price(bet: PaperBet, min_edge: float, dearest: float) -> float:
-    """The highest price in whole cents, up to ``dearest``, that leaves the genome its edge."""
-    chance = bet.probability if bet.side == "yes" else 1.0 - bet.probability
-    for cents in range(round(whole_cents(dearest) * 100), 0, -1):
-        price = cents / 100
-        if chance - price - fee_per_share(price, bet.fee_rate) >= min_edge - 1e-9:
-            return price
-    raise Stop("No price in whole cents leaves an edge.")
+def _twins_of(real: RealMode, sale: PaperSale) -> list[list[Spend]]:
+    """The purchases behind a paper sale that are held, or may be, account by account."""
+    accounts: dict[str, list[Spend]] = {}
+    with real.locked() as book:
+        for one in book.every_order():
+            ours = one.order.paper_id in sale.bets and one.intent.key == sale.key
+            if ours and not one.is_sale and one.status in ("filled", "unknown"):
+                accounts.setdefault(one.intent.ledger, []).append(one)
+    return list(accounts.values())
 
 
-def _follow_paper(real: RealMode) -> Iterator[str]:
-    """Settle as the paper bet did, and reopen when a correction reopened it.
-
-    If the live journal has lost the paper bet, the venue is asked instead.
-    """
-    with real.locked() as book, open_book(real.workspace) as paper:
-        open_bets = {id_ for account in paper.state.accounts.values() for id_ in account.open}
-        for one in book.orders():
-            assert one.intent.order is not None
-            twin, paid = one.intent.order.paper_id, one.paid_usd
-            if one.status not in ("filled", "settled"):
-                continue
-            if twin in open_bets:
-                paid = None
-            elif settle := paper.settle_of(twin):
-                paid = _paid_usd(one, Resolution(settle.status, settle.payout, settle.resolved_at))
-            elif paid is None:
-                paid = _paid_usd(one, _asked_of_venue(real, one))
-            if paid != one.paid_usd:
-                real.record("payout", {"id": one.intent.id, "paid_usd": paid})
-                news = "is open again" if paid is None else f"paid {money(one.intent.venue, paid)}"
-                yield f"{one.intent.id} on {one.intent.key} {news}."
+def _sale_order(real: RealMode, sale: PaperSale, twins: Sequence[Spend]) -> Order:
+    _require_fresh(real, sale)
+    cheapest, least = sale.bid - guardrails.permitted(real).max_slippage, sale.least_edge
+    leaving_edge = [p for p in PRICES if p >= cheapest - 1e-9 and _edge(sale, p) >= least - 1e-9]
+    if not leaving_edge:
+        raise Stop("No price leaves an edge.")
+    return replace(
+        twins[0].order, action="sell", paper_id=sale.id,
+        sells=tuple(one.intent.id for one in twins), stake_usd=0.0,
+        shares=sale.fraction * sum(one.kept_shares for one in twins), limit_price=leaving_edge[0],
+        paper_price=(sale.proceeds_usd - sale.fee_usd) / sale.shares, fee_rate=sale.fee_rate,
+    )  # fmt: skip
 
 
-def _asked_of_venue(real: RealMode, position: Spend) -> Resolution | None:
-    market_id = position.intent.market_id
-    with suppress(Exception):  # the tick reports a venue that is down, and the next one asks again
-        return open_venue(real.workspace, position.intent.venue).resolutions([market_id])[market_id]
-    return None
+def _edge(paper: PaperBet | PaperSale, price: float) -> float:
+    """What the forecast expects a share to gain by trading at this price, after the fee."""
+    chance = paper.probability if paper.side == "yes" else 1.0 - paper.probability
+    gain = chance - price if isinstance(paper, PaperBet) else price - chance
+    return gain - fee_per_share(price, paper.fee_rate)
 
 
-def _paid_usd(position: Spend, result: Resolution | None) -> float | None:
-    order, outcome = position.intent.order, position.outcome
-    assert order is not None and outcome is not None
-    if result is None or result.status == "pending":
-        return None
-    if result.payout is None:
-        return min(position.cost_usd, order.stake_usd)
-    return round(outcome.shares * (result.payout if order.side == "yes" else 1 - result.payout), 6)
+def _require_fresh(real: RealMode, paper: PaperBet | PaperSale) -> None:
+    if abs(real.clock() - paper.decided_at) > OLDEST_PAPER_BET:
+        what = "bet" if isinstance(paper, PaperBet) else "sale"
+        raise Stop(f"The paper {what} is more than ten minutes old.")
 
 
 def _tidy(real: RealMode) -> Iterator[str]:
-    for broker in BROKERS_BY_NAME.values():
+    with real.locked() as book:
+        owners = [wallet.owner for wallet in book.wallets.values()]
+    for owner in owners:
+        kind = BROKERS_BY_NAME.get(owner.broker)
         try:
-            if issubclass(broker, WalletBroker):
-                spend.tidy_wallets(real, broker.venue)
+            if kind and issubclass(kind, WalletBroker):
+                spend.tidy_wallets(real, owner)
         except Exception as error:  # the funds are still ours, and the next tick tries again
-            owner = broker.name.capitalize()
-            yield f"{owner}'s wallets were not swept or redeemed. {problem(error)}"
+            name = owner.broker.capitalize()
+            yield f"{name}'s wallets were not swept or redeemed. {problem(error)}"
