@@ -295,7 +295,7 @@ def test_a_statement_has_an_old_position_and_what_became_of_it(broker, exchange,
     exchange.account.positions[market.id] += 1
     venues.resolve(market, 1.0)
     exchange.pay_out(market)
-    assert lines() == [(2.32, 0, False), (0, 2.32, False)]
+    assert lines() == [(2.32, 0, False), (2.32, 2.32, False)]
     exchange.cutoff = venues.now
     assert lines() == [(2.32, 0, False)]
 

@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -14,7 +15,15 @@ from brierlab.journal.real import Activity, Intent, Order, Outcome
 from brierlab.venues.kalshi_fees import order_fee
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import Broker, BrokerReply, BrokerSettings, Preview, Stop, refused
+from brierlab_live.real.broker import (
+    Broker,
+    BrokerReply,
+    BrokerSettings,
+    Preview,
+    Stop,
+    refused,
+    within_limit,
+)
 from brierlab_live.real.kalshi_account import Account, Fill
 from brierlab_live.real.kalshi_api import FUND_THE_SHARD, Answered, Api, Exchange
 from brierlab_live.real.kalshi_key import read_key
@@ -148,8 +157,8 @@ def _priced(order: Order, market: Market, held: float) -> Preview:
             f"That is {wanted:.3g} of a contract, and this market's smallest order is "
             f"{market.lot:g}. {'It is held to the end.' if is_sale else 'Raise max_bet_usd.'}"
         )
-    offers, worse = market.offers(order, shares).levels, -1 if is_sale else 1
-    depth = sum(size for price, size in offers if worse * (price - limit) < 1e-9)
+    offers, on_tick = market.offers(order, shares).levels, replace(order, limit_price=limit)
+    depth = sum(size for price, size in offers if within_limit(on_tick, price))
     if not offers:
         raise Stop(f"Nobody is {'buying' if is_sale else 'selling'} {order.side.upper()} now.")
     if not (shares := market.whole_lots(depth)):

@@ -78,6 +78,10 @@ class _Settlement(BrokerReply):
     revenue: int  # cents
     settled_time: AwareDatetime
 
+    @property
+    def position(self) -> Decimal:
+        return self.yes_count_fp - self.no_count_fp
+
 
 class _Cutoff(BrokerReply):
     trades_created_ts: AwareDatetime
@@ -120,7 +124,7 @@ class Account:
             if since and ticker in wanted and ticker not in {*positions, *settlements}:
                 settlements |= self._settlements(ticker=ticker)
             ended, position = settlements.get(ticker), positions.get(ticker, ZERO)
-            final = ended.yes_count_fp - ended.no_count_fp if ended else position
+            final = ended.position if ended else position
             fills = recent.get(ticker, [])
             # A fill does not say whether it bought or sold: only the position before it does.
             if _net(fills) != final or wanted[ticker] - {fill.order_id for fill in fills}:
@@ -207,5 +211,6 @@ def _unexplained(ticker: str, by_fills: Decimal, position: Decimal) -> Activity:
 def _paid(one: _Settlement) -> Activity:
     return Activity(
         venue="kalshi", market_id=one.ticker, reference=f"settlement:{one.ticker}",
-        at=one.settled_time, proceeds_usd=one.revenue / 100, settlement=True,
+        at=one.settled_time, shares=float(abs(one.position)), proceeds_usd=one.revenue / 100,
+        settlement=True,
     )  # fmt: skip
