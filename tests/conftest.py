@@ -36,9 +36,3 @@ def cli(workspace):
         return done.stderr + done.stdout if fails else json.loads(done.stdout)
 
     return run
-
-
-@pytest.fixture(autouse=True)
-def usual_recursion_limit():
-    """Importing x402 raises it so far that deeply nested JSON overflows the stack instead."""
-    sys.setrecursionlimit(min(sys.getrecursionlimit(), 3_000))
