@@ -17,6 +17,7 @@ from support.venues import FakeVenues, Market
 # By the broker's name. Each is imported when its tests run, and skipped if its extra is missing.
 EXCHANGES = {
     "pearl": "support.broker_exchanges:PearlExchange",
+    "polymarket": "support.polymarket_exchange:PolymarketExchange",
     "manifold": "support.broker_exchanges:ManifoldExchange",
 }
 

@@ -193,6 +193,19 @@ class Polymarket(Client):
         feeds = (self._markets(id=ids, closed="any") for ids in wire.chunks(numbers, PAGE_SIZE))
         return [row for feed in feeds for row in wire.all_rows(feed, "id", self.name)]
 
+    def ended_market_ids(self, condition_ids: Sequence[str]) -> dict[str, str]:
+        """By condition, in lower case, which is how a wallet's record names a market."""
+        chunks = wire.chunks(condition_ids, CONDITIONS_PER_CALL)
+        feeds = (self._markets(condition_ids=ids, closed=True) for ids in chunks)
+        rows = [row for feed in feeds for row in wire.all_rows(feed, "id", self.name)]
+        return dict(
+            wire.read_batch(
+                rows,
+                lambda r: (wire.text(r["conditionId"]).lower(), _market_id(r["id"])),
+                self.name,
+            )
+        )
+
     def books(self, listings: Sequence[Listing]) -> dict[str, Book]:
         markets = {each.asset_ids[0]: each.market_id for each in listings if each.asset_ids}
         rows = []

@@ -10,6 +10,7 @@ from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.pearl import PearlBroker
+from brierlab_live.real.polymarket import PolymarketBroker
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import parse, registry, with_tables
 
@@ -58,6 +59,7 @@ class RealConfig(ExactSettings):
 
 BROKERS_BY_NAME: dict[str, type[Broker]] = registry(
     PearlBroker,
+    PolymarketBroker,
     ManifoldBroker,
     taken=RealConfig.model_fields,
 )
