@@ -311,8 +311,7 @@ class PolymarketExchange:
         return self._public(request, held)
 
     def _activity(self, request):
-        start = int(request.get("start", 0))
-        return self._public(request, [r for r in self.redemptions if r["timestamp"] >= start])
+        return self._public(request, self.redemptions[::-1])
 
     def _public(self, request, found):
         found = found if request.get("user").lower() == self.wallet else []

@@ -27,7 +27,7 @@ from brierlab_live.real.polymarket_fills import Pending, outcome_of, proves_refu
 # The SDK is an extra, and takes a second to import.
 lazy from brierlab_live.real.polymarket_orders import NOT_APPROVED, prepare
 lazy from brierlab_live.real.polymarket_sdk import Account, Login, Rejected, open_account
-lazy from brierlab_live.real.polymarket_statement import holdings, settlements
+lazy from brierlab_live.real.polymarket_statement import statement
 
 if TYPE_CHECKING:
     from polymarket import SignedOrder
@@ -137,8 +137,7 @@ class PolymarketBroker(Broker):
             return None
 
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
-        account = self._account
-        return [*holdings(account, held), *settlements(account, self.workspace, since)]
+        return statement(self._account, self.workspace, held)
 
     def _look_up(
         self, intent: Intent, order_id: str, settled: bool, promised: Sequence[str] = ()

@@ -188,9 +188,9 @@ class Account:
         with self._asking():
             return list(self._client.list_positions().iter_items())
 
-    def redemptions(self, since: datetime | None) -> list[RedeemActivity]:
+    def redemptions(self) -> list[RedeemActivity]:
         with self._asking():
-            pages = self._client.list_activity(activity_types=["REDEEM"], start=since)
+            pages = self._client.list_activity(activity_types=["REDEEM"], page_size=1000)
             return [row for row in pages.iter_items() if isinstance(row, RedeemActivity)]
 
     @contextmanager

@@ -6,7 +6,9 @@ nor those of the session key before it. Holdings and settlements are the whole w
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import timedelta
+
+from polymarket import Position
 
 from brierlab.core.clock import wall_clock
 from brierlab.journal.real import Activity
@@ -19,11 +21,20 @@ from brierlab_live.real.polymarket_sdk import Account
 
 # Far longer than the indexer takes to list what was bought.
 RECENT = timedelta(days=1)
+# Twice the most positions that can be open.
+MOST_SETTLEMENTS = 100
 
 
-def holdings(account: Account, held: Sequence[Activity]) -> list[Activity]:
+def statement(account: Account, workspace: Workspace, held: Sequence[Activity]) -> list[Activity]:
+    positions = account.positions()
+    return [*_holdings(account, positions, held), *_settlements(account, positions, workspace)]
+
+
+def _holdings(
+    account: Account, positions: Sequence[Position], held: Sequence[Activity]
+) -> list[Activity]:
     """The indexer lags, so it and the latest fills only suggest which balances to read."""
-    indexed = {str(row.asset_id): row for row in account.positions()}
+    indexed = {str(row.asset_id): row for row in positions}
     bought = defaultdict(list)
     for trade in account.trades(since=wall_clock() - RECENT):
         if (trade.side, trade.trader_side) == ("BUY", "TAKER"):
@@ -50,17 +61,21 @@ def holdings(account: Account, held: Sequence[Activity]) -> list[Activity]:
     return lines
 
 
-def settlements(account: Account, workspace: Workspace, since: datetime | None) -> list[Activity]:
-    """What each market has paid into the wallet. Winnings that wait to be claimed have no line."""
+def _settlements(
+    account: Account, positions: Sequence[Position], workspace: Workspace
+) -> list[Activity]:
+    """What each market has paid into the wallet, once nothing of it waits to be claimed."""
+    waiting = {row.condition_id.lower() for row in positions if row.current_value}
     paid = defaultdict(list)
-    for row in account.redemptions(since):
+    for row in sorted(account.redemptions(), key=lambda row: row.timestamp, reverse=True):
         paid[row.condition_id.lower()].append(row)
-    market_ids = Polymarket(venue_settings(workspace)).ended_market_ids(list(paid))
+    latest = [condition for condition in paid if condition not in waiting][:MOST_SETTLEMENTS]
+    market_ids = Polymarket(venue_settings(workspace)).ended_market_ids(latest)
     return [
         Activity(
             venue=Polymarket.name, market_id=market_ids.get(condition, ""), reference=condition,
-            title=rows[0].title or "", at=max(row.timestamp for row in rows), settlement=True,
-            proceeds_usd=float(sum(row.amount for row in rows)),
+            title=paid[condition][0].title or "", at=paid[condition][0].timestamp, settlement=True,
+            proceeds_usd=float(sum(row.amount for row in paid[condition])),
         )
-        for condition, rows in paid.items()
+        for condition in latest
     ]  # fmt: skip
