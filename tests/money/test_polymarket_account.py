@@ -34,7 +34,7 @@ def test_each_kind_of_key_trades_and_is_named(desk):
     def derived(derive):
         return lambda address: derive(address, PRODUCTION_CONFIG.wallet_derivation)
 
-    market = desk.venues.add()
+    market = desk.venues.add(price=0.4)
     assert "session key, which cannot withdraw" in desk.broker.health()
     for signature_type, wallet_of in enumerate(
         (
@@ -52,7 +52,7 @@ def test_each_kind_of_key_trades_and_is_named(desk):
 
 
 def test_looking_sends_nothing_and_a_missing_approval_is_never_granted(desk):
-    market, exchange = desk.venues.add(), desk.exchange
+    market, exchange = desk.venues.add(price=0.4), desk.exchange
     assert not desk.venues.requests
     desk.broker.health()
     desk.broker.statement(None, [])
@@ -91,14 +91,15 @@ def test_the_statement_has_the_whole_wallet_whatever_the_key_or_the_indexer(desk
     venues.resolve(ours, 1.0)
     venues.resolve(theirs, 0.0)
     assert shown() == [(ours.id, 10, False, 0)]
-    assert "$10.00 are waiting to be claimed" in desk.open().health()
+    assert desk.open().checkup(5.0) == "$10.00 is waiting to be claimed."
     exchange.pay_out(ours)
+    assert "bought at over 0.20 is held" in desk.open().checkup(1.0)
     assert shown() == [(ours.id, 0, False, 10)]
 
 
 def test_no_secret_or_signature_is_said_or_logged(desk, caplog):
     caplog.set_level(logging.DEBUG)
-    exchange, market, said = desk.exchange, desk.venues.add(), []
+    exchange, market, said = desk.exchange, desk.venues.add(price=0.4), []
     exchange.fail_next_order("down")
     with pytest.raises(Stop, match="answered 500") as error:
         desk.trade(market)
@@ -162,7 +163,7 @@ def test_nested_json_is_an_outage_even_if_a_signing_library_lifts_the_recursion_
 def test_the_simulated_exchange_keeps_to_the_published_schema(desk, shared_data):
     spec, replies = Spec(shared_data / "venues" / SPECS["clob"]), []
     desk.venues.tamper("/clob/(order|data/.*)", lambda body: replies.append(body) or body)
-    desk.trade(desk.venues.add())
+    desk.trade(desk.venues.add(price=0.4))
     requests = desk.venues.requests[-3:]
     for request, reply in zip(requests, replies, strict=True):
         _, operation = spec.operation(request.method, request.path.removeprefix("/clob"))

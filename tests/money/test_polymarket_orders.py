@@ -80,7 +80,7 @@ def test_a_dollar_buys_under_the_usual_minimum_but_nothing_else_goes_under_one(d
 
 
 def test_a_fee_that_could_pass_the_most_cost_is_refused(desk):
-    market = desk.venues.add(fee_rate=0.07)
+    market = desk.venues.add(price=0.4, fee_rate=0.07)
     with pytest.raises(Stop, match=r"rate 0\.07 and exponent 1, can be more than the 0\.05"):
         desk.intend(market)
     market.fee_rate, desk.exchange.rules[market.id].fee_exponent = 0.01, 0
@@ -105,7 +105,7 @@ def test_fees_are_those_that_the_chain_charged(shared_data):
 
 
 def test_a_match_is_unknown_until_the_chain_confirms_or_fails_it(desk):
-    exchange, market = desk.exchange, desk.venues.add()
+    exchange, market = desk.exchange, desk.venues.add(price=0.4)
     for stage, end in (("MATCHED", "FAILED"), ("RETRYING", "CONFIRMED"), ("MINED", "CONFIRMED")):
         exchange.settles_as, intent, cash = stage, desk.intend(market), exchange.cash()
         with pytest.raises(Stop, match="has not confirmed"):
@@ -133,7 +133,7 @@ def test_a_delayed_order_is_unknown_until_it_is_matched_or_cancelled(desk):
 
 
 def test_a_lost_reply_is_settled_by_the_hash_whichever_record_lags(desk):
-    exchange, market = desk.exchange, desk.venues.add()
+    exchange, market = desk.exchange, desk.venues.add(price=0.4)
     desk.trade(market)  # just like the next, but for its hash
     unsent, intent = desk.intend(market), desk.intend(market)
     exchange.fail_next_order("lost")
@@ -159,7 +159,7 @@ def test_only_a_reply_that_proves_it_is_a_refusal(desk):
         empty = dict.fromkeys(("orderID", "status", "makingAmount", "takingAmount"), "")
         return Reply(200, empty | {"success": True, "errorMsg": message} | more)
 
-    market = desk.venues.add()
+    market = desk.venues.add(price=0.4)
     region = "Trading restricted in your region, please refer to available regions - https://x.test"
     for reply, reason in (
         (Reply(403, {"error": region}), "Polymarket takes no such order from where this machine"),

@@ -22,17 +22,19 @@ from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, BrokerSettings, Preview, Stop, refused, scrub
 from brierlab_live.real.manifold import LOOPBACK
+from brierlab_live.real.pearl import USUAL_LEAST_SHARES
 from brierlab_live.real.polymarket_fills import Pending, outcome_of, proves_refusal
 
 # The SDK is an extra, and takes a second to import.
 lazy from brierlab_live.real.polymarket_orders import NOT_APPROVED, prepare
-lazy from brierlab_live.real.polymarket_sdk import Account, Login, Rejected, open_account
+lazy from brierlab_live.real.polymarket_sdk import Account, Login, Rejected, logged_in
 lazy from brierlab_live.real.polymarket_statement import statement
 
 if TYPE_CHECKING:
     from polymarket import SignedOrder
 
 KEY_VARIABLE = "POLYMARKET_PRIVATE_KEY"
+WINNINGS = "brierlab redeems nothing: claim winnings on polymarket.com."
 # A match is confirmed on the chain some seconds later.
 CONFIRMATION_WAITS_SECONDS: tuple[float, ...] = (0.0, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 
@@ -74,7 +76,7 @@ class PolymarketBroker(Broker):
 
     @property
     def _account(self) -> Account:
-        return open_account(self._login)
+        return logged_in(self._login)
 
     def cash_usd(self) -> float:
         return self._account.balance().amount
@@ -89,11 +91,19 @@ class PolymarketBroker(Broker):
         )
         if account.is_owner:
             kind = "It is the owner's key, which can withdraw everything: a session key is safer."
-        won = sum(float(row.current_value) for row in account.positions() if row.redeemable)
-        return (
-            f"The key logs in, with {usd(cash.amount)}. {kind} brierlab redeems no winnings; "
-            f"{usd(won) if won else 'none'} are waiting to be claimed on polymarket.com."
-        )
+        return f"The key logs in, with {usd(cash.amount)}. {kind} {WINNINGS}"
+
+    def checkup(self, largest_stake_usd: float) -> str | None:
+        warnings = []
+        if won := sum(row.current_value for row in self._account.positions() if row.redeemable):
+            warnings.append(f"{usd(float(won))} is waiting to be claimed.")
+        if largest_stake_usd < USUAL_LEAST_SHARES:
+            warnings.append(
+                f"A sale needs {USUAL_LEAST_SHARES:g} shares, so at {usd(largest_stake_usd)} a bet, "
+                f"any bought at over {largest_stake_usd / USUAL_LEAST_SHARES:.2f} is held until it "
+                "resolves. To follow every sale, raise max_bet_usd and max_event_usd to 5."
+            )
+        return " ".join(warnings) or None
 
     def preview(self, order: Order) -> Preview:
         seen, signed = prepare(self._account, order)

@@ -8,6 +8,7 @@ from brierlab.core.display import usd
 from brierlab.journal.real import Order
 from brierlab.venues.books import complement, walk
 from brierlab_live.real.broker import Preview, Stop, limit_on_tick, whole_cents
+from brierlab_live.real.pearl import USUAL_LEAST_SHARES
 from brierlab_live.real.polymarket_fills import fee_usd
 from brierlab_live.real.polymarket_sdk import Account, Balance, Terms, order_hash
 from brierlab_strategy.records import Book
@@ -16,9 +17,6 @@ if TYPE_CHECKING:
     from polymarket import SignedOrder
 
 SMALLEST_STAKE_CENTS = 100
-# The docs hold every order to the market's minimum, but the chain has many $1 purchases under
-# this one. Nothing shows the same of a sale, or of a larger minimum.
-USUAL_LEAST_SHARES = 5.0
 NOT_APPROVED = (
     "The wallet has not approved Polymarket's exchange, and brierlab approves nothing. "
     "Enable trading on polymarket.com, as the wallet's owner."
@@ -66,6 +64,8 @@ def _purchase(
             "smallest purchase is $1."
         )
     stake_usd, signed = _signable(account, asset, most_usd, limit)
+    # The docs hold every order to the market's minimum, but the chain has $1 purchases under the
+    # usual one. Nothing shows the same of a sale, or of a larger minimum.
     least = terms.least_shares if terms.least_shares > USUAL_LEAST_SHARES else 0.0
     if stake_usd / limit < least - 1e-9:
         raise Stop(

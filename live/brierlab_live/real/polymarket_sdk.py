@@ -210,7 +210,7 @@ class Account:
 _open: dict[Login, Account] = {}
 
 
-def open_account(login: Login) -> Account:
+def logged_in(login: Login) -> Account:
     """Kept between orders, since logging in costs two requests and ten connection pools."""
     if login not in _open or _open[login].expired:
         while _open:
