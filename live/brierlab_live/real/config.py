@@ -12,6 +12,7 @@ from brierlab_live.real.broker import Broker, ExactSettings, Stop, ceiling
 from brierlab_live.real.kalshi import KalshiBroker
 from brierlab_live.real.manifold import ManifoldBroker
 from brierlab_live.real.pearl import PearlBroker
+from brierlab_live.real.polymarket import PolymarketBroker
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.schema import parse, registry, with_tables
 
@@ -60,6 +61,7 @@ class RealConfig(ExactSettings):
 
 BROKERS_BY_NAME: dict[str, type[Broker]] = registry(
     PearlBroker,
+    PolymarketBroker,
     ManifoldBroker,
     KalshiBroker,
     taken=RealConfig.model_fields,
