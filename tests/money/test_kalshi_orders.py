@@ -10,7 +10,6 @@ import pytest
 
 from brierlab.journal.real import Activity, Intent, Order
 from brierlab.venues.kalshi_fees import order_fee
-from brierlab_live.real import kalshi
 from brierlab_live.real.broker import Stop
 from brierlab_strategy.records import Level
 from support.kalshi_exchange import KalshiDemoExchange, KalshiExchange
@@ -27,7 +26,6 @@ TAPERED = [
 
 @pytest.fixture
 def exchange(venues, monkeypatch):
-    monkeypatch.setattr(kalshi, "LIST_WAITS_SECONDS", (0.0, 0.0))
     return KalshiExchange(venues, monkeypatch)
 
 
@@ -234,6 +232,13 @@ def test_a_fill_is_unknown_while_the_lists_lag(broker, exchange, market):
     assert broker.find(intent, True) is None
     exchange.hidden = set()
     assert broker.find(intent, False).cost_usd == 0.9905
+
+
+def test_a_sale_waits_for_a_new_position_to_be_listed(broker, exchange, market):
+    trade(broker, order(market))
+    stale = iter([{"market_positions": []}])
+    exchange.venues.route("GET", "/kalshi/portfolio/positions", lambda _: next(stale, None))
+    assert broker.preview(order(market, limit=0.37, sell=2.32)).shares == 2.32
 
 
 @pytest.mark.parametrize("archived", [False, True])

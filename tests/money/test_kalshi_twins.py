@@ -60,7 +60,8 @@ def test_a_partial_sale_and_a_fractional_result_tie_out(trader, exchange):
     assert check(trader).obstacle is None
     trader.settle()
     assert check(trader).obstacle is None
-    assert trader.record()["net_usd"] == pytest.approx(exchange.cash() - 1000, abs=0.01)
+    gain = exchange.cash() - 1000
+    assert trader.record()["venues"]["kalshi"]["net_usd"] == pytest.approx(gain, abs=0.01)
 
 
 def test_contracts_that_leave_without_a_fill_stop_orders_until_reconciled(trader, exchange):

@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from email.utils import formatdate
 
+from brierlab_live.real import kalshi
 from brierlab_live.real.kalshi import KalshiBroker, KalshiBrokerSettings
 from support import venue_kalshi
 from support.contract import Received
@@ -37,6 +38,7 @@ class KalshiExchange:
         self.signatures: list[str] = []
         self.hidden: set[str] = set()
         self.skew_seconds, self.cutoff, self._fault = 0.0, datetime(2020, 1, 1, tzinfo=UTC), None
+        monkeypatch.setattr(kalshi, "LIST_WAITS_SECONDS", (0.0, 0.0))
         monkeypatch.setenv("KALSHI_API_KEY_ID", self.key.id)
         venues.route("GET", f"{self.root}/historical/cutoff", self._cutoff)
         for method, path, handler in (

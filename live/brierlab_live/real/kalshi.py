@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -73,15 +73,7 @@ class KalshiBroker(Broker):
 
     def preview(self, order: Order) -> Preview:
         """By the book of the exchange that the order would go to."""
-        held = float(self._record.positions(order.market_id).get(order.market_id, 0))
-        held, balance = held if order.side == "yes" else -held, self._record.balance()
-        if order.action == "sell" and held <= 0:
-            raise Stop(f"The account holds no {order.side.upper()} on this market to sell.")
-        if order.action == "buy" and held < 0:
-            raise Stop(
-                f"The account holds {-held:g} contracts of the other side, which this would sell "
-                "instead. Close that position first."
-            )
+        held, balance = self._held(order), self._record.balance()
         try:
             market = read_market(self._api, order.market_id)
             seen = _priced(order, market, held)
@@ -109,8 +101,7 @@ class KalshiBroker(Broker):
         if not made.fill_count:
             return _unmatched(intent, made.order_id)
         # The reply has only rounded averages. The fills have what was paid.
-        for seconds in LIST_WAITS_SECONDS:
-            time.sleep(seconds)
+        for _ in _as_lists_catch_up():
             fills = self._record.fills("portfolio", order_id=made.order_id)
             if outcome := _filled(intent, made.order_id, made.fill_count, fills):
                 return outcome
@@ -141,9 +132,29 @@ class KalshiBroker(Broker):
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
         return self._record.statement(since, held)
 
+    def _held(self, order: Order) -> float:
+        """The contracts held of the order's side, once the position allows the order."""
+        for _ in _as_lists_catch_up():  # with an order that was sent a moment ago
+            position = float(self._record.positions(order.market_id).get(order.market_id, 0))
+            held = position if order.side == "yes" else -position
+            if held > 0 or (held == 0 and order.action == "buy"):
+                return held
+        if order.action == "sell":
+            raise Stop(f"The account holds no {order.side.upper()} on this market to sell.")
+        raise Stop(
+            f"The account holds {-held:g} contracts of the other side, which this would sell "
+            "instead. Close that position first."
+        )
+
 
 def client_order_id(intent: Intent) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, f"brierlab {intent.id}"))
+
+
+def _as_lists_catch_up() -> Iterator[None]:
+    for seconds in LIST_WAITS_SECONDS:
+        time.sleep(seconds)
+        yield
 
 
 def _priced(order: Order, market: Market, held: float) -> Preview:
