@@ -33,10 +33,7 @@ from brierlab_live.real.kalshi_market import Market, book_side, read_market, yes
 REJECTIONS = frozenset({400, 401, 403, 404, 409, 410, 429})
 # Its lists trail its matching engine by a moment.
 LIST_WAITS_SECONDS: tuple[float, ...] = (0.0, 0.5, 1.0, 2.0)
-DEMO_NOTE = (
-    'The demo has markets and prices of its own; kalshi.exchange = "real" in config/real.toml '
-    "trades those of the paper bets, with real money."
-)
+DEMO_NOTE = "The demo has markets and prices of its own, apart from the real exchange's."
 
 
 class KalshiBrokerSettings(BrokerSettings):
