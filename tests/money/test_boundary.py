@@ -15,7 +15,8 @@ from support.brokers import KEY, RPC_URL, TOKEN
 
 REAL = bundled() / "live/brierlab_live/real"
 # How each broker's wire names a call that moves funds.
-SPENDING_WORDS = {"/bet", "/comment", "mech_request", "top-up", "sweep", "limit", "buy", "all"}
+SPENDING_WORDS = {"/bet", "/comment", "mech_request", "top-up", "sweep", "limit", "all"}
+SPENDING_WORDS |= {"return-position", "cancel"}
 
 
 def sources():

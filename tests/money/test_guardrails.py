@@ -46,7 +46,7 @@ def test_each_cap_cuts_the_stake(trader, brokers, limits, stakes):
 
 
 def test_the_daily_cap_counts_fees_spans_venues_and_renews_at_midnight(trader, brokers):
-    trader.configure(max_daily_usd=2.02)
+    trader.configure(max_daily_usd=1.97)
     trader.place("polymarket")
     assert "max_daily_usd" in trader.place("manifold")
     trader.wait(hours=-24)

@@ -6,7 +6,7 @@ import pytest
 from brierlab import InputError
 from brierlab.gates.halt import is_halted
 from brierlab.record.real_book import real_record
-from brierlab_live.real import pearl
+from brierlab_live.real import pearl_connect
 from brierlab_live.real.reconcile import reconcile
 from support.paper_loop import open_bets
 from support.real_trader import corrected
@@ -14,9 +14,9 @@ from support.real_trader import corrected
 
 @pytest.mark.parametrize("side", ["yes", "no"])
 def test_a_paper_bet_gets_one_capped_twin_on_its_own_side(trader, brokers, venue, side):
-    assert "bought" in trader.place(venue, side=side)
+    assert "bought" in trader.place(venue, side=side, price=0.47 if side == "yes" else 0.53)
     [fill], [order] = brokers.fills, trader.record()["orders"]
-    assert (fill.side, fill.stake) == (side, 1.0)
+    assert (fill.side, fill.stake) == (side, 0.96 if venue == "polymarket" else 1.0)
     assert order["cost_usd"] == pytest.approx(fill.stake + fill.fee)
     assert order["shares"] == pytest.approx(fill.shares)
     assert order["paper_id"] in open_bets(trader.workspace)
@@ -27,14 +27,14 @@ def test_pearl_is_quoted_topped_up_quoted_again_bought_and_swept(trader, brokers
     moves = [step for step in brokers.steps if step not in ("account", "history")]
     assert moves == ["preview", "top-up", "preview", "order", "sweep"]
     assert brokers.deposit_usd == 0 and not any(brokers.deposit.values())
-    # $1 at 0.41 pays 1 × 0.05 × 0.59 in fees.
-    assert brokers.safe_usd == pytest.approx(1000 - 1.0295, abs=2e-5)
+    # Two shares at 0.48 pay 0.96 × 0.05 × 0.52 in fees.
+    assert brokers.safe_usd == pytest.approx(1000 - 0.98496, abs=2e-5)
 
 
 def test_a_2_03_order_at_0_58_is_2_030_000_micro_units(trader, brokers):
     trader.configure(max_bet_usd=2.03, max_event_usd=5)
-    trader.place("polymarket", price=0.57)
-    assert Decimal(brokers.sent[0]["usd"]) * 10**6 == 2_030_000
+    trader.place("polymarket", price=0.55)
+    assert Decimal(brokers.sent[0]["size"]) * Decimal(brokers.sent[0]["price"]) * 10**6 == 2_030_000
 
 
 def test_a_price_limit_goes_with_the_order(trader, brokers):
@@ -72,7 +72,7 @@ def test_a_lost_reply_then_a_restart_makes_one_order(trader, brokers, venue, fau
 
 def test_a_timeout_is_never_retried(trader, brokers, venue, monkeypatch):
     def impatient():
-        monkeypatch.setattr(pearl, "SCRIPT_SECONDS", 0.7)
+        monkeypatch.setattr(pearl_connect, "SCRIPT_SECONDS", 0.7)
 
     trader.venues.configure(trader.workspace, attempts=3, timeout_seconds=0.7)
     brokers.faults["order"], brokers.slow_seconds = "timeout", 1.5
@@ -120,7 +120,7 @@ def test_wallets_that_someone_else_changed_are_left_to_the_operator(trader, brok
     for name, shares, cost in [("x", 0, 0), (unknown, 2, 0), (unknown, -1, 1), (unknown, 2, None)]:
         with pytest.raises(InputError):
             declare(name, shares=shares, cost_usd=cost)
-    assert not declare(shares=2.44, cost_usd=1.03).failed
+    assert not declare(shares=2, cost_usd=0.98).failed
     assert trader.record()["orders"][0]["status"] == "filled"
 
 
@@ -131,9 +131,9 @@ def test_a_bet_made_by_hand_meanwhile_is_not_taken_for_ours(trader, brokers):
     assert "not certain" in trader.settle()
 
 
-@pytest.mark.parametrize(("price", "reason"), [(0.45, "limit"), (0.2, "far under")])
+@pytest.mark.parametrize(("price", "reason"), [(0.52, "limit"), (0.2, "far under")])
 def test_a_price_that_moved_since_paper_means_no_order(trader, brokers, venue, price, reason):
-    market = trader.venues.add(venue, 0.4)
+    market = trader.venues.add(venue, 0.47)
     bet = trader.paper(market)
     trader.venues.move(market, price)
     assert reason in trader.send(bet)
@@ -141,8 +141,8 @@ def test_a_price_that_moved_since_paper_means_no_order(trader, brokers, venue, p
 
 
 def test_a_price_that_moves_during_the_top_up_means_no_order(trader, brokers):
-    market = trader.venues.add("polymarket", 0.4)
-    brokers.hooks["top-up"] = lambda: trader.venues.move(market, 0.5)
+    market = trader.venues.add("polymarket", 0.47)
+    brokers.hooks["top-up"] = lambda: trader.venues.move(market, 0.57)
     assert "over the limit" in trader.send(trader.paper(market))
     assert not brokers.sent and brokers.safe_usd == 1000
 
@@ -170,16 +170,15 @@ def test_a_top_up_whose_result_is_unknown_holds_pearl_until_it_is_swept(trader, 
     assert brokers.safe_usd == 1000 and "bought" in trader.place("polymarket")
 
 
-def test_a_market_order_that_fills_over_its_limit_halts(trader, brokers):
-    market = trader.venues.add("polymarket", 0.4)
-    brokers.hooks["top-up"] = lambda: brokers.hooks.update(
-        preview=lambda: trader.venues.move(market, 0.6)
-    )
-    trader.send(trader.paper(market))
+def test_a_fill_over_its_limit_halts(trader, brokers):
+    def overcharge():
+        brokers.deposit_usd -= 0.06
+
+    brokers.hooks["order"] = overcharge
+    trader.place("polymarket")
     assert is_halted(trader.workspace)
-    # 0.61 + 0.05 × 0.61 × 0.39, against 0.41 + 0.05 × 0.41 × 0.59 on paper.
-    assert trader.record()["venues"]["polymarket"]["slippage"] == pytest.approx(0.1998, abs=1e-4)
-    assert "+19.98 points" in repr(real_record(workspace=trader.workspace))
+    assert trader.record()["venues"]["polymarket"]["slippage"] == pytest.approx(0.03, abs=1e-4)
+    assert "+3.00 points" in repr(real_record(workspace=trader.workspace))
 
 
 def test_a_manifold_bet_is_trimmed_until_it_moves_the_price_under_five_points(trader, brokers):
@@ -200,16 +199,16 @@ def test_a_dry_run_taken_as_a_bet_halts(trader, brokers):
 
 
 def test_twins_settle_with_their_paper_bets_and_winnings_are_redeemed(trader, brokers):
-    market = trader.venues.add("polymarket", 0.61)
+    market = trader.venues.add("polymarket", 0.63)
     trader.send(trader.paper(market, "no"))
     trader.resolve(market, 0.0)
     brokers.faults["redeem"] = "down"
     assert "paid $2.50" in trader.settle()
     assert trader.settle() == trader.settle() == ""
     assert brokers.steps.count("redeem") == 2
-    # 2.5 shares at 0.40, and a fee of 1 × 0.05 × 0.6.
-    assert trader.record()["venues"]["polymarket"]["net_usd"] == pytest.approx(1.47, abs=2e-5)
-    assert brokers.safe_usd == pytest.approx(1001.47, abs=2e-5)
+    # 2.5 shares at 0.38, and a fee of 0.95 × 0.05 × 0.62.
+    assert trader.record()["venues"]["polymarket"]["net_usd"] == pytest.approx(1.52055, abs=2e-5)
+    assert brokers.safe_usd == pytest.approx(1001.52055, abs=2e-5)
 
 
 def test_a_void_refunds_and_a_correction_reopens(trader):

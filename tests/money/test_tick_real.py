@@ -24,6 +24,7 @@ def env(trader):
 
 
 def test_twins_need_the_flag_and_then_fill_settle_and_score(trader, brokers, cli, env):
+    trader.configure(max_bet_usd=3.0, max_event_usd=3.0, max_daily_usd=10.0)
     trader.venues.add("polymarket")
     assert cli("live", "tick", env=env)["bets"] == 1 and not brokers.steps
     markets = [trader.venues.add(venue) for venue in ("polymarket", "manifold")]
@@ -36,7 +37,7 @@ def test_twins_need_the_flag_and_then_fill_settle_and_score(trader, brokers, cli
     cli("live", "tick", "--real", env=env)
     real = cli("live", "score", env=env)["real"]
     assert real["polymarket"]["net_usd"] == pytest.approx(brokers.safe_usd - 1000) != 0
-    assert real["manifold"]["slippage"] < 0  # M$1 moves the pool less than the paper M$10
+    assert real["manifold"]["slippage"] < 0  # M$3 moves the pool less than the paper M$10
     cli("live", "halt", env=env)
     trader.venues.requests.clear()
     assert cli("live", "tick", "--real", env=env)["halted"] and not trader.venues.requests

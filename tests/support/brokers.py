@@ -100,12 +100,9 @@ class FakeBrokers:
             venues.route(method, path, handler)
 
     def configure(self, workspace, *, comments=0, mech=None, **limits):
-        folder = workspace.root.parent / "pearl"
-        if not folder.exists():
-            self._install_pearl(folder)
         config = {
             "enabled": True,
-            "pearl": {"folder": str(folder)},
+            "pearl": {"folder": str(self.install_pearl(workspace))},
             "manifold": {"enabled": True, "max_comments_per_day": comments},
             **limits,
         }
@@ -122,11 +119,12 @@ class FakeBrokers:
             except Rejected:
                 continue
 
-    def _install_pearl(self, folder: Path):
+    def install_pearl(self, workspace) -> Path:
+        folder = workspace.root.parent / "pearl"
         scripts = folder / ".claude/skills/connect-polymarket/scripts"
         python = folder / ".venv/bin/python"
         for path in (scripts, python.parent):
-            path.mkdir(parents=True)
+            path.mkdir(parents=True, exist_ok=True)
         for name in ("trade", "funds", "positions", "redeem"):
             (scripts / f"{name}.py").touch()
         python.write_text(SCRIPT.replace("PORT", str(urlsplit(self.venues.url()).port)))
@@ -136,6 +134,7 @@ class FakeBrokers:
             "headers": {"Authorization": f"Bearer {TOKEN}"},
         }
         (folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"pearl-connect": server}}))
+        return folder
 
     def _step(self, name, act, secret=TOKEN):
         """Do one step under its fault. ``act`` takes whether to fill only half."""
@@ -184,12 +183,14 @@ class FakeBrokers:
         body = request.json
         dry = body.get("dryRun", False)
         if not dry:
-            self.sent.append({"market_id": body["contractId"], **body})
+            market, other = self.venues.markets[body["contractId"]], body["outcome"] == "YES"
+            nets = self.on_manifold(market, "no" if other else "yes") > 0.01
+            self.sent.append(body := {"market_id": market.id, "nets": nets, **body})
         pretend = dry and self.honours_dry_runs
         step = "preview" if dry else "order"
-        return self._as_us(request, step, lambda half: self._cpmm(body, pretend, half))
+        return self._as_us(request, step, lambda half: self.bet_on_pool(body, pretend, half))
 
-    def _cpmm(self, body, pretend, half):
+    def bet_on_pool(self, body, pretend=False, half=False):
         market, yes = self.venues.markets[body["contractId"]], body["outcome"] == "YES"
         if round(body["limitProb"], 2) != body["limitProb"] or body["amount"] < 1:
             raise Rejected("limitProb is in whole points, and the least amount is 1")
@@ -219,9 +220,10 @@ class FakeBrokers:
                 row = {"contractId": market.id, "outcome": outcome, "isRedemption": True, **made}
                 row |= {"id": f"bet{len(self.bets)}", "shares": -pairs, "amount": -pairs / 2}
                 self.bets.append(row)
-            self._fill(market, side, stake - pairs, 0.0, -pairs)
+        if pairs > 0.01:
+            self._fill(body, market, side, stake - pairs, 0.0, -pairs)
         else:
-            self._fill(market, body["outcome"].lower(), stake, 0.0, bet["shares"])
+            self._fill(body, market, body["outcome"].lower(), stake, 0.0, bet["shares"])
         return reply
 
     def on_manifold(self, market, side):
@@ -247,10 +249,11 @@ class FakeBrokers:
 
         return self._as_us(request, "comment", post)
 
-    def _fill(self, market, side, stake, fee, shares):
+    def _fill(self, order, market, side, stake, fee, shares):
         if stake:
             now = self.venues.clock()
             self.fills.append(Fill(market.venue, market.id, now, side, stake, fee, shares))
+            order["fill"] = self.fills[-1]
 
     def _script(self, request):
         command, _, variables = request.body.decode().partition("|")
@@ -260,7 +263,8 @@ class FakeBrokers:
         if action in self.lacks:
             return Reply(200, f"2\nerror: argument command: invalid choice: '{action}'\n")
         if action in ("buy", "sell", "limit"):
-            self.sent.append({"market_id": options["token-id"][:-1], "action": action, **options})
+            options |= {"market_id": options["token-id"][:-1], "action": action}
+            self.sent.append(options)
         step, act = {
             "balances": ("account", lambda _: self._balances()),
             "positions": ("history", lambda _: self._positions(options.get("token-ids", ""))),
@@ -349,7 +353,7 @@ class FakeBrokers:
         self.deposit_usd = round(self.deposit_usd - shares * price - fee, 6)
         self.deposit[token] = round(self.deposit[token] + shares, 6)
         self.paid[token] = self.paid[token] if selling else price
-        self._fill(market, side, shares * price, fee, shares)
+        self._fill(options, market, side, shares * price, fee, shares)
         return {"success": True, "status": "matched" if shares else "live", "orderID": "0x1"}
 
     def _sweep(self):

@@ -1,5 +1,6 @@
 """The checks before any spending. Each reads the config afresh and raises Stop to say no."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -100,7 +101,8 @@ def check_order(
     real: RealMode, book: RealBook, broker: Broker, order: Order, cash_usd: float
 ) -> None:
     config, today = check_spend(real, book, order_id(order)), book.today(real.clock())
-    if allowed_stake(config, book, broker, order, cash_usd, today) < order.stake_usd - 1e-9:
+    uncut = replace(order, stake_usd=math.ceil(order.stake_usd))
+    if allowed_stake(config, book, broker, uncut, cash_usd, today) < order.stake_usd - 1e-9:
         raise Stop("A cap fell below the stake after the preview.")
     _check_slippage(config, order)
 

@@ -154,7 +154,7 @@ class PearlBroker(WalletBroker):
             warnings.append(
                 f"Pearl puts a price limit only on orders of {USUAL_LEAST_SHARES:g} shares and $1, "
                 f"so at {usd(largest_stake_usd)} a bet, any at a price over "
-                f"{largest_stake_usd / USUAL_LEAST_SHARES:.2f} is refused. {REMEDY}"
+                f"{largest_stake_usd / USUAL_LEAST_SHARES:.2f} is refused, and some under. {REMEDY}"
             )
         return " ".join(warnings) or None
 
