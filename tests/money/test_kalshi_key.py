@@ -20,7 +20,7 @@ from brierlab_live.real.doctor import doctor
 from brierlab_live.real.kalshi import KalshiBroker
 from brierlab_live.real.kalshi_api import exchange_url
 from brierlab_live.real.kalshi_key import FILE_VARIABLE, ID_VARIABLE, read_key
-from brierlab_live.real.pearl import pearl_environment
+from brierlab_live.real.pearl_connect import pearl_environment
 from support.kalshi_exchange import KalshiDemoExchange, KalshiExchange
 from support.kalshi_exchange_keys import throwaway_key
 from support.venues import Reply
