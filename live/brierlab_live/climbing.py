@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from brierlab.journal.paper import PaperForecast
-from brierlab.record.accounts import Account
+from brierlab.journal.paper import PaperBet, PaperForecast
 from brierlab_live.answers import TickAnswers
-from brierlab_live.demand import HELD, NO_ENTRY, SHADOWING, Demand, exhausted
+from brierlab_live.demand import FREED_BY_SALES, NO_ENTRY, SHADOWING, Demand, exhausted
+from brierlab_live.fills import AT_QUOTE
+from brierlab_live.positions import Holdings, exposure_of
 from brierlab_live.scan import Candidate
-from brierlab_live.trade import AnsweredSnapshot, at_quote, decide_tick, exposure_of
+from brierlab_live.trade import HELD, AnsweredSnapshot, decide_tick
 from brierlab_strategy import decide
 from brierlab_strategy.limits import Limits
 
@@ -20,7 +21,7 @@ UNANSWERED = "unanswered"
 
 @dataclass
 class Climbs:
-    """``account`` has the bets that the finished climbs would place.
+    """``holdings`` are as the finished climbs would leave them, with the bets ``placed``.
 
     ``barred`` says why a market may not be bet on, and ``left_out`` why it is not forecast at all.
     """
@@ -28,17 +29,13 @@ class Climbs:
     demand: Demand
     answered: TickAnswers
     limits: Limits
-    account: Account
+    holdings: Holdings
     climbing: list[Candidate]
     barred: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
+    placed: set[str] = field(default_factory=set)
     asked: Counter[str] = field(default_factory=Counter)
     led_to_bets: Counter[str] = field(default_factory=Counter)
-
-    def __post_init__(self) -> None:
-        for one in self.climbing:
-            if self.demand.holds(one.key, one.why):
-                self.barred[one.key] = HELD
 
     def next_wave(self) -> list[tuple[str, Candidate]]:
         """The answers to ask for now: any that are free, else the largest divergences' next."""
@@ -49,13 +46,18 @@ class Climbs:
             return free
         wave: list[tuple[str, Candidate]] = []
         taken, in_event = 0.0, defaultdict[str, float](float)
+        selling = {one.key for _, one in waiting if self.demand.could_sell(one.snapshot)}
         for needs, one in waiting:
+            if one.key in selling:
+                # No limit stands in a sale's way. Without an exit, it lets new markets go first.
+                if not taken:
+                    wave.append((needs, one))
+                continue
             left, event = self._orders_left(one), one.snapshot.event_id
-            genes = self.demand.runner.genome.genes(one.snapshot.category)
-            shut = None if decide.can_enter(genes, one.snapshot, self.limits) else NO_ENTRY
             share = min(CAUTION * (self.led_to_bets[needs] + 1) / (self.asked[needs] or 1), 1.0)
-            if why := self.barred.get(one.key) or shut or exhausted(left):
-                self._give_up(one, why)
+            if why := self._shut(one) or exhausted(left):
+                if not (selling and why in FREED_BY_SALES):  # else it waits to see
+                    self._give_up(one, why)
             elif in_event[event] + share <= left.pop("max_event_usd"):
                 if (taken := taken + share) > min(left.values()):
                     break
@@ -70,16 +72,36 @@ class Climbs:
         self.climbing = [one for one in self.climbing if one.key not in self.left_out]
 
     def case(self, one: Candidate) -> AnsweredSnapshot:
-        answers = self.answered.answers(self.demand.runner, one.key)
-        volume_usd, barred = one.listing.volume_usd, self.barred.get(one.key)
-        return AnsweredSnapshot(one.snapshot, answers, volume_usd, barred=barred)
+        runner, snapshot = self.demand.runner, one.snapshot
+        answers = self.answered.answers(runner, one.key)
+        given = {name: answer for name, answer in answers.items() if answer}
+        climb = decide.forecast(
+            runner.genome.genes(snapshot.category), snapshot, given, self.limits
+        )
+        return AnsweredSnapshot(
+            snapshot, answers, one.listing.volume_usd, barred=self.barred.get(one.key),
+            unfinished=climb.needs is not None,
+        )  # fmt: skip
 
     @property
     def _opened(self) -> int:
-        return self.account.bets - self.demand.account.bets
+        """A market that was flipped counts, and one that was added to does not."""
+        bets = self.holdings.account.open.values()
+        kept = {bet.key for bet in bets if bet.id not in self.placed}
+        return len({bet.key for bet in bets} - kept)
+
+    def _exits(self, one: Candidate) -> bool:
+        return self.demand.exits(one.key, one.snapshot.category)
+
+    def _shut(self, one: Candidate) -> str | None:
+        """Why it could not be bought with any amount of room."""
+        genes = self.demand.runner.genome.genes(one.snapshot.category)
+        if one.key in self.demand.inherited:
+            return HELD
+        return None if decide.can_enter(genes, one.snapshot, self.limits) else NO_ENTRY
 
     def _advance(self) -> list[tuple[str, Candidate]]:
-        """Bet on the climbs that have finished. Returns the rest, each with the rung it needs."""
+        """Trade on the climbs that have finished. Returns the rest, each with the rung it needs."""
         runner, done, waiting = self.demand.runner, [], []
         for one in self.climbing:
             snapshot, answers = one.snapshot, self.answered.answers(runner, one.key)
@@ -87,17 +109,21 @@ class Climbs:
             if so_far.needs is not None:
                 heard = [answer.probability for n in so_far.bought if (answer := answers[n])]
                 last = next((p for p in reversed(heard) if p is not None), snapshot.quote.price)
-                # Adding to a position comes last, and what another genome has asked about first.
-                rank = one.key in self.demand.held, -abs(last - snapshot.quote.price)
+                # Exits come first, and other held markets last. In a tie, what another genome has
+                # asked about is first.
+                place = 0 if self._exits(one) else 1 + (one.key in self.demand.for_sale)
+                rank = place, -abs(last - snapshot.quote.price)
                 waiting.append(((*rank, not self.answered.has(one.key)), so_far.needs, one))
             elif not so_far.bought and self._went_without(one):
                 # A trial has to be told how often its edit went without.
                 (self.barred if runner.on_trial else self.left_out)[one.key] = UNANSWERED
             else:
                 done.append(self.case(one))
-        for made in decide_tick(self.account, runner, done, self.limits, at_quote, self._opened):
+        for made in decide_tick(self.holdings, runner, done, self.limits, AT_QUOTE, self._opened):
             if isinstance(made, PaperForecast) and not made.skipped:
                 self.led_to_bets.update(made.bought)
+            elif type(made) is PaperBet:
+                self.placed.add(made.id)
         waiting.sort(key=lambda item: item[0])
         self.climbing = [one for _, _, one in waiting]
         return [(needs, one) for _, needs, one in waiting]
@@ -117,8 +143,8 @@ class Climbs:
 
     def _orders_left(self, one: Candidate) -> dict[str, float]:
         event, now = one.snapshot.event_id, one.snapshot.decided_at
-        exposure = exposure_of(self.account, event, now, self.limits, self._opened)
-        return decide.orders_left(exposure, self.limits)
+        exposure = exposure_of(self.holdings.account, event, now, self.limits, self._opened)
+        return self.demand.binding(one.key, decide.orders_left(exposure, self.limits))
 
     def _give_up(self, one: Candidate, why: str) -> None:
         """What has been said of it so far is recorded, but half a climb is not bet on."""

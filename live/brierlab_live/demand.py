@@ -1,74 +1,111 @@
 """Whether a running genome has any use for a market: a ladder for it, and room for an order."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from brierlab.record.accounts import Account, PaperState
+from brierlab.journal.paper import market_key
+from brierlab.record.accounts import PaperState
 from brierlab.research.pricing import is_free
 from brierlab.workspace import Workspace
-from brierlab_live.trade import RunningGenome, exposure_of
-from brierlab_strategy import decide
+from brierlab_live.positions import Position, exposure_of, holdings_of
+from brierlab_live.trade import HELD, OUT_OF_SCOPE, RunningGenome, in_scope
+from brierlab_strategy import decide, rule
 from brierlab_strategy.limits import Limits
+from brierlab_strategy.records import Snapshot
 
-NO_LADDER, HELD, NO_ENTRY, RETRY = "no_ladder", "held", "no_entry", "retry"
-SHADOWING = "shadowing"
+NO_LADDER, NO_ENTRY, RETRY, SHADOWING = "no_ladder", "no_entry", "retry", "shadowing"
 # The setting behind each bound on a stake that the operator could raise.
 SETTINGS = {
     **{name: name for name in ("max_open", "max_new_per_tick", "max_event_usd", "max_daily_usd")},
     "cash": "bankroll_usd",
 }
+SLOTS = ("max_open", "max_new_per_tick")
+FREED_BY_SALES = ("max_open", "max_event_usd", "cash")
 
 
 @dataclass(frozen=True)
 class Demand:
-    """One genome at the start of a tick. Its ``free`` forecasters cost nothing to ask."""
+    """One genome at the start of a tick. Its ``free`` forecasters cost nothing to ask.
+
+    It ``holds`` some markets, and has ``inherited`` others from earlier champions of its line.
+    """
 
     runner: RunningGenome
-    account: Account
+    limits: Limits
     free: frozenset[str]
-    held: frozenset[str]
-    full: str | None
+    holds: frozenset[str]
+    inherited: frozenset[str]
+    for_sale: dict[str, list[Position]]
+    orders_left: dict[str, float]
 
-    def passes_over(self, key: str, category: str, why: str) -> str | None:
+    def passes_over(self, snapshot: Snapshot, why: str) -> str | None:
         """Why it would do nothing with a market that is due, if that is already plain."""
-        genome = self.runner.genome
+        genome, key = self.runner.genome, market_key(snapshot.venue, snapshot.market_id)
         if self.had_its_turn(why):
             return RETRY
         if self.runner.on_trial:
             return SHADOWING
-        genes = genome.genes(category)
+        if self.could_sell(snapshot):
+            return None
+        genes = genome.genes(snapshot.category)
         if not genes.trades:
             # One that bets nowhere is there to have snapshots taken.
             return NO_LADDER if genome.trades else None
+        if not in_scope(genes, snapshot):
+            return OUT_OF_SCOPE
         if not genes.ladder or genes.ladder[0].forecaster in self.free:
             return None
-        return HELD if self.holds(key, why) else self.full
+        return HELD if key in self.inherited else exhausted(self.binding(key, self.orders_left))
 
     def had_its_turn(self, why: str) -> bool:
         """A retry is for the champion: the others were asked when it went without."""
         return why == RETRY and self.runner.role != "champion"
 
-    def holds(self, key: str, why: str) -> bool:
-        """A second bet on a market takes a position, so it waits for the price to move."""
-        return key in self.held and why != "moved"
+    def could_sell(self, snapshot: Snapshot) -> bool:
+        """Whether the worst forecast for a position in this market would have it sold."""
+        positions = self.for_sale.get(market_key(snapshot.venue, snapshot.market_id), ())
+        genes = self.runner.genome.genes(snapshot.category)
+        return any(
+            rule.within_horizon(decide.market_terms(snapshot), genes.scope())
+            and decide.sale(genes, snapshot, float(own.side == "no"), own.holding, self.limits)
+            for own in positions
+        )
+
+    def exits(self, key: str, category: str) -> bool:
+        """Whether it holds the market with an exit, which only a new forecast can take."""
+        genes = self.runner.genome.genes(category)
+        return key in self.for_sale and genes.scope().exits and not self.runner.on_trial
+
+    def binding(self, key: str, orders_left: dict[str, float]) -> dict[str, float]:
+        """Adding to a position takes no slot."""
+        return _without(orders_left, SLOTS * (key in self.holds))
+
+    def revisiting(self, keys: Iterable[str]) -> Demand:
+        """If it holds one of these, a sale may make room, so other markets are worth listing."""
+        if self.for_sale.keys().isdisjoint(self.holds.intersection(keys)):
+            return self
+        return replace(self, orders_left=_without(self.orders_left, FREED_BY_SALES))
 
 
 def demand_of(
     workspace: Workspace, runner: RunningGenome, state: PaperState, limits: Limits, now: datetime
 ) -> Demand:
-    """What an earlier champion of its line holds counts as held: they share one record."""
-    account = state.account(runner.id)
+    holdings = holdings_of(state, runner.id, runner.role, runner.lineage)
     recipes = runner.genome.recipes
-    free = frozenset(name for name, recipe in recipes.items() if is_free(workspace, recipe))
-    left = decide.orders_left(exposure_of(account, None, now, limits), limits)
-    bets = (bet for own in state.accounts.values() for bet in own.open.values())
-    held = frozenset(
-        bet.key
-        for bet in bets
-        if bet.genome == runner.id or (bet.line, bet.role) == (runner.lineage, runner.role)
+    return Demand(
+        runner,
+        limits,
+        free=frozenset(name for name, recipe in recipes.items() if is_free(workspace, recipe)),
+        holds=frozenset(holdings.account.markets()),
+        inherited=frozenset(holdings.inherited.markets()),
+        for_sale=holdings.for_sale(runner.role),
+        orders_left=decide.orders_left(exposure_of(holdings.account, None, now, limits), limits),
     )
-    return Demand(runner, account, free, held, exhausted(left))
+
+
+def _without(orders_left: dict[str, float], limits: tuple[str, ...]) -> dict[str, float]:
+    return {limit: left for limit, left in orders_left.items() if limit not in limits}
 
 
 def exhausted(orders_left: dict[str, float]) -> str | None:

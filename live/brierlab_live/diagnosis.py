@@ -8,14 +8,17 @@ from brierlab.record.failures import as_cause
 from brierlab.record.lineup import lineup
 from brierlab_live.climbing import UNANSWERED
 from brierlab_live.context import TickContext
-from brierlab_live.demand import HELD, NO_ENTRY, NO_LADDER, RETRY
+from brierlab_live.demand import NO_ENTRY, NO_LADDER, RETRY
 from brierlab_live.model_diagnosis import model_troubles
 from brierlab_live.settle import held_troubles
+from brierlab_live.trade import HELD, OUT_OF_SCOPE
 
 # Without these a forecast is only poorer, so they count once none of their calls works.
 _EXTRAS = ("history", "comments")
 # Funnel counts of markets that passed the filters.
-_FOUND = ("screened", "recent", "over_limit", NO_LADDER, HELD, NO_ENTRY, RETRY, UNANSWERED)
+_FOUND = (
+    "screened", "recent", "over_limit", NO_LADDER, OUT_OF_SCOPE, HELD, NO_ENTRY, RETRY, UNANSWERED,
+)  # fmt: skip
 
 
 def troubles_of(context: TickContext, tick: Tick) -> tuple[Trouble, ...]:

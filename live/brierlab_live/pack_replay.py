@@ -10,7 +10,7 @@ from brierlab.core.clock import from_micros
 from brierlab.core.display import Message, counted, dollars, progress_bar, usd
 from brierlab.gates.looks import unseal
 from brierlab.genomes import GenomeLike, load_genome
-from brierlab.journal.paper import PaperBet, PaperForecast, line
+from brierlab.journal.paper import PaperBet, PaperForecast, Settle, line
 from brierlab.packs.pack import Pack, PackLike, load_pack
 from brierlab.prepare import on_pack
 from brierlab.record.accounts import Account
@@ -18,7 +18,9 @@ from brierlab.record.book import paper_state
 from brierlab.replay.engine import forecast, genes_by_category
 from brierlab.replay.frame import Frame
 from brierlab.workspace import WorkspaceLike, open_workspace
-from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
+from brierlab_live.fills import AT_QUOTE
+from brierlab_live.positions import Holdings
+from brierlab_live.trade import AnsweredSnapshot, Decided, RunningGenome, decide_tick, settlement
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.records import Answer, Resolution
 from brierlab_strategy.rule import ANSWERED, FAILED
@@ -26,6 +28,8 @@ from brierlab_strategy.schema import digest
 
 # Whole ticks are written together until they come to this many lines; a kill redoes one batch.
 BATCH_LINES = 1000
+# Raise this when the same genome would trade the same pack differently.
+RULES = 2
 
 
 def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = None) -> Message:
@@ -38,9 +42,9 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
         forecast(frame, genes_by_category(frame, prepared), limits.caps())
     unseal(workspace, pack, "live replay")
 
-    # Other data, limits or answers make another replay, so a resumed one never mixes two.
+    # Other data, limits, answers or rules make another replay, so a resumed one never mixes two.
     answers = hashlib.sha256(frame.replies.tobytes()).hexdigest()
-    setting = digest([pack.hash, limits.model_dump(), answers])[:8]
+    setting = digest([pack.hash, limits.model_dump(), answers, RULES])[:8]
     journal = workspace.journal(stream := f"replays/{pack.name}-{prepared.id}-{setting}")
     runner = RunningGenome(prepared.id, "champion", prepared)
     with journal.lock(), progress_bar("Replaying", len(frame)) as advance:
@@ -54,11 +58,13 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
     net = dollars(account.flow_usd - account.research_usd)
     return Message(
         f"Replayed {named.name} on {counted(len(frame), 'snapshot')} of {pack.name}: "
-        f"{counted(account.bets, 'bet')}, net {usd(net, signed=True)}.\n"
+        f"{counted(account.bets, 'bet')}, {counted(account.sales, 'sale')}, net "
+        f"{usd(net, signed=True)}.\n"
         f"The record is {journal.path}. It shows transfer's rows, so those events are unsealed.",
         {
             "snapshots": len(frame),
             "bets": account.bets,
+            "sales": account.sales,
             "fees_usd": dollars(account.fees_usd),
             "research_usd": dollars(account.research_usd),
             "net_usd": net,
@@ -70,7 +76,7 @@ def replay(genome: GenomeLike, pack: PackLike, *, workspace: WorkspaceLike = Non
 
 def _batches(
     account: Account, runner: RunningGenome, pack: Pack, frame: Frame, limits: Limits
-) -> Iterator[tuple[datetime, list[PaperForecast | PaperBet]]]:
+) -> Iterator[tuple[datetime, list[Decided]]]:
     """Carry on from the account's last forecast. Each batch ends with a whole tick."""
     keys = pack.columns("venue", "market_id").iloc[frame.rows].itertuples(index=False)
     moments = list(map(from_micros, frame.decided_at.tolist()))
@@ -82,22 +88,23 @@ def _batches(
         n = position[bet.venue, bet.market_id, bet.decided_at]
         heapq.heappush(waiting, (settles_at[n], n, bet))
 
-    def settle_until(now: datetime) -> Iterator[PaperBet]:
+    def settle_until(now: datetime) -> Iterator[Settle]:
         while waiting and waiting[0][0] <= now:
             at, n, bet = heapq.heappop(waiting)
-            settle = settlement(bet, Resolution("resolved", float(frame.payout[n]), at), now)
-            account.note_settle(settle)
-            yield settle
+            if bet.id in account.open:
+                outcome = Resolution("resolved", float(frame.payout[n]), at)
+                account.note_settle(settle := settlement(bet, outcome, now, account.sales_of(bet)))
+                yield settle
 
     for bet in account.open.values():
         hold(bet)
-    batch: list[PaperForecast | PaperBet] = []
+    batch: list[Decided] = []
     cases = _cases(pack, frame.take(slice(account.forecasts, None)))
     for now, tick in groupby(cases, key=lambda case: case.snapshot.decided_at):
         batch += settle_until(now)
-        for record in decide_tick(account, runner, list(tick), limits, at_quote):
+        for record in decide_tick(Holdings(account), runner, list(tick), limits, AT_QUOTE):
             batch.append(record)
-            if isinstance(record, PaperBet):
+            if type(record) is PaperBet:
                 hold(record)
         if len(batch) >= BATCH_LINES:
             yield now, batch

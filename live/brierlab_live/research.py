@@ -13,7 +13,7 @@ from brierlab_live.context import TickContext, budgeted
 from brierlab_live.demand import RETRY, Demand
 from brierlab_live.exploration import Exploration, lottery
 from brierlab_live.scan import Candidate
-from brierlab_live.shared_events import account_by_shared_event
+from brierlab_live.shared_events import holdings_by_shared_event
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import raw
 from brierlab_strategy.recipe import Recipe
@@ -69,8 +69,8 @@ def _climbs(
     """A market that a limit bars is still forecast if its answers are bought for another reason."""
     retried = {one.key: RETRY for one in candidates if demand.had_its_turn(one.why)}
     own = [candidate for candidate in candidates if candidate.key not in retried]
-    account = account_by_shared_event(context.book, demand.runner.id, candidates)
-    return Climbs(demand, answered, context.limits, account, own, left_out=retried)
+    holdings = holdings_by_shared_event(context.book, demand.runner, candidates)
+    return Climbs(demand, answered, context.limits, holdings, own, left_out=retried)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Choose a tick's markets and take their snapshots."""
 
+import math
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,8 @@ from brierlab_live.demand import NO_LADDER, RETRY, Demand
 from brierlab_live.discovery import VenueQuery
 from brierlab_live.exploration import Exploration
 from brierlab_live.own_comments import comments_before, first_comment_times
-from brierlab_strategy.records import Book, PricePoint, Snapshot, earlier_price
+from brierlab_live.trade import HELD, OUT_OF_SCOPE, in_scope
+from brierlab_strategy.records import Book, PricePoint, Quote, Snapshot, earlier_price
 
 PATH = timedelta(days=7)
 # The watcher reads this many of each query's newest markets, and takes those of this age.
@@ -64,13 +66,33 @@ class _Wants:
             self.with_ladder.add(key_of(listing))
         return category
 
-    def __call__(self, listing: Listing, why: str, now: datetime) -> bool:
-        key, category = key_of(listing), self.note(listing)
-        reasons = [demand.passes_over(key, category, why) for demand in self.demands]
-        if None in reasons or self.exploring.draws(key, now):
-            return True
-        self.passed_over[str(reasons[0])] += 1
-        return False
+    def __call__(self, listing: Listing, why: str, now: datetime, quote: Quote) -> bool:
+        snapshot = listing.snapshot(now, quote, self.note(listing))
+        reasons = [demand.passes_over(snapshot, why) for demand in self.demands]
+        return None in reasons or self._draws(listing, now, str(reasons[0]))
+
+    def listed(self, listing: Listing, why: str, now: datetime) -> bool:
+        """The same on a scan's prices. Without its tags, a market might be in any category."""
+        bid, ask = (listing.price if own is None else own for own in (listing.bid, listing.ask))
+        quote = Quote(math.nan if listing.price is None else listing.price, bid, ask)
+        if not _is_partial(listing):
+            return self(listing, why, now, quote)
+        snapshot = listing.snapshot(now, quote, "")
+        fits = any(
+            key_of(listing) in demand.for_sale
+            or any(in_scope(genes, snapshot) for genes in demand.runner.genome.tables)
+            for demand in self.demands
+        )
+        return fits or self._draws(listing, now, OUT_OF_SCOPE)
+
+    def exits(self, listing: Listing) -> bool:
+        category = self.taxonomy.category("", *listing.tags)
+        return any(demand.exits(key_of(listing), category) for demand in self.demands)
+
+    def _draws(self, listing: Listing, now: datetime, otherwise: str) -> bool:
+        if not (drawn := self.exploring.draws(key_of(listing), now)):
+            self.passed_over[otherwise] += 1
+        return drawn
 
 
 def choose(
@@ -83,6 +105,20 @@ def choose(
     held, watched = context.book.state.held(), {watch.market for watch in context.discovery.watch}
     marked = held | context.book.keys_due_a_mark(now)
     followed = context.lookup(sorted((held if mode == "early" else marked) | watched))
+
+    def revisit(listing: Listing, price: float | None) -> str | None:
+        """Why a held or watched market is due, whether or not a scan finds it."""
+        why = _due(context, key := key_of(listing), price, now)
+        if not why or _untradeable(listing, now):
+            return None
+        if why == "moved" or key in watched:
+            return "watched" if why == "scan" else why
+        if mode != "early" and wants.exits(listing):
+            return HELD if why == "scan" else why
+        return None
+
+    due = [key for key, one in followed.items() if key in held and revisit(one, one.price)]
+    wants = replace(wants, demands=[demand.revisiting(due) for demand in demands])
     resting = mode == "light" or (mode == "early" and context.settings.is_light(now))
     scanned = [] if resting else _scan(context, mode, now, wants)
     listings = {key_of(listing): listing for listing in scanned} | followed
@@ -97,9 +133,8 @@ def choose(
 
     chosen = {}
     for key in sorted((held | watched) & snapshots.keys()):
-        why = _due(context, key, snapshots[key].quote.price, now)
-        if (why == "moved" or (why and key in watched)) and not _untradeable(listings[key], now):
-            chosen[key] = "watched" if why == "scan" else why
+        if why := revisit(listings[key], snapshots[key].quote.price):
+            chosen[key] = why
     context.funnel["revisited"] = len(chosen)
     for key in map(key_of, scanned):
         if key in chosen:
@@ -113,7 +148,7 @@ def choose(
     candidates = [
         Candidate(listings[key], snapshots[key], why)
         for key, why in chosen.items()
-        if wants(listings[key], why, now)
+        if wants(listings[key], why, now, snapshots[key].quote)
     ]
     context.funnel["over_limit"] += len(candidates[context.settings.max_markets :])
     if wants.passed_over[NO_LADDER]:
@@ -134,8 +169,7 @@ def _scan(context: TickContext, mode: Mode, now: datetime, wants: _Wants) -> lis
     useful = [
         listing
         for listing in unique
-        if _is_partial(listing)
-        or wants(listing, _due(context, key_of(listing), listing.price, now) or "scan", now)
+        if wants.listed(listing, _due(context, key_of(listing), listing.price, now) or "scan", now)
     ]
     context.funnel["over_limit"] += len(useful[context.settings.max_markets :])
     return _completed(context, useful[: context.settings.max_markets])

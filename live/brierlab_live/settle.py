@@ -81,7 +81,7 @@ def _changes(
     if news.status == "pending":
         return
     yield decode(Resolved, {**where, **asdict(news)})
-    bets = [decode(PaperBet, vars(old)) for old in undone]
+    bets = [(decode(PaperBet, vars(old)), old.sales) for old in undone]
     for account in context.book.state.accounts.values():
-        bets += [b for b in account.open.values() if b.key == key]
-    yield from (settlement(bet, news, context.clock()) for bet in bets)
+        bets += [(b, account.sales_of(b)) for b in account.open.values() if b.key == key]
+    yield from (settlement(bet, news, context.clock(), sold) for bet, sold in bets)

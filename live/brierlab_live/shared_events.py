@@ -8,9 +8,10 @@ import pandas as pd
 from brierlab.journal.paper import split_key
 from brierlab.packs.cross_venue import join_venues
 from brierlab.packs.store import TIME
-from brierlab.record.accounts import Account
 from brierlab.record.book import PaperBook
+from brierlab_live.positions import Holdings, holdings_of
 from brierlab_live.scan import Candidate
+from brierlab_live.trade import RunningGenome
 
 # Markets met earlier are compared if they end this near: twice as far as a match can reach.
 NEARBY = timedelta(days=2)
@@ -39,14 +40,17 @@ def with_shared_events(book: PaperBook, candidates: list[Candidate]) -> list[Can
     ]
 
 
-def account_by_shared_event(book: PaperBook, genome: str, candidates: list[Candidate]) -> Account:
+def holdings_by_shared_event(
+    book: PaperBook, runner: RunningGenome, candidates: list[Candidate]
+) -> Holdings:
     """A copy in which bets placed before their event was joined count toward its cap."""
     joined = {name: c.snapshot.event_id for c in candidates for name in c.joined_events}
-    account = book.state.account(genome).copy()
+    holdings = holdings_of(book.state, runner.id, runner.role, runner.lineage)
+    account = holdings.account
     for bet in list(account.open.values()):
         event_id = book.shared_event(bet.event_id)
         account.open[bet.id] = replace(bet, event_id=joined.get(event_id, event_id))
-    return account
+    return holdings
 
 
 def _markets(book: PaperBook, candidates: list[Candidate]) -> pd.DataFrame:

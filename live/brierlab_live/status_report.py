@@ -7,7 +7,7 @@ from typing import Any
 from brierlab.core.display import Message, Result, counted, data_frame, usd
 from brierlab.gates.health import Health, health
 from brierlab.gates.real_money import GateStatus, gate_status
-from brierlab.journal.paper import Tick
+from brierlab.journal.paper import PaperSale, Tick
 from brierlab.record.accounts import Account
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
@@ -110,6 +110,10 @@ def funnel_text(tick: Tick) -> str:
     return f"Funnel: {counts}." if counts else ""
 
 
+def sale_text(sale: PaperSale) -> str:
+    return "".join(filter(str.isprintable, f"On {sale.key} it {sale.in_words()}"))
+
+
 def outage_text(outage: dict[str, Any]) -> str:
     text = f"{outage['venue']}, {outage['during']}: {outage['problem']}"
     return "".join(filter(str.isprintable, " ".join(text.split())))
@@ -144,19 +148,22 @@ def _costliest_limit(by_day: dict[date, dict[str, int]], today: date) -> dict[st
 
 
 def _account_line(row: dict[str, Any]) -> str:
+    early = f"{row['closed_early']:,} closed early, " * bool(row["closed_early"])
+    several = f" in {counted(row['open_markets'], 'market')}" * (row["open_markets"] < row["open"])
     return (
         f"{row['role'].capitalize()} {row['name']}: net {usd(row['net_usd'], signed=True)} at "
-        f"market, cash {usd(row['cash_usd'])}, {row['open']} open, {row['settled']:,} settled, "
-        f"{counted(row['forecasts'], 'forecast')}."
+        f"market, cash {usd(row['cash_usd'])}, {row['open']} open{several}, "
+        f"{row['settled']:,} settled, {early}{counted(row['forecasts'], 'forecast')}."
     )
 
 
 def _position_line(row: dict[str, Any]) -> str:
     # A market's title is a stranger's text, and must not be able to drive the terminal.
     title = "".join(filter(str.isprintable, f"{row['label']}: {row['question'][:60]}"))
+    sold = f"  ({row['sold']:.0%} sold)" * bool(row["sold"])
     return (
         f"  {usd(row['unrealised_usd'], signed=True):>8}  {usd(row['stake_usd'])} at "
-        f"{row['ask']:.2f}, now {row['mark']:.2f}  {row['venue']}:{row['market_id']}  {title}"
+        f"{row['ask']:.2f}, now {row['mark']:.2f}  {row['venue']}:{row['market_id']}  {title}{sold}"
     )
 
 
@@ -210,6 +217,9 @@ def _totals(account: Account, bankroll_usd: float, value_usd: float) -> dict[str
         "research_usd": round(account.research_usd, 6),
         "forecasts": account.forecasts,
         "bets": account.bets,
+        "sales": account.sales,
         "open": len(account.open),
+        "open_markets": len(account.markets()),
         "settled": account.settled,
+        "closed_early": account.closed_early,
     }

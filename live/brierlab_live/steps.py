@@ -10,6 +10,7 @@ from brierlab.journal.paper import (
     Mode,
     PaperBet,
     PaperForecast,
+    PaperSale,
     RecordedSnapshot,
     Role,
     Tick,
@@ -23,22 +24,24 @@ from brierlab_live.climbing import UNANSWERED, Climbs
 from brierlab_live.context import TickContext
 from brierlab_live.demand import RETRY, SETTINGS, by_setting, demand_of
 from brierlab_live.exploration import exploration
+from brierlab_live.fills import THROUGH_BOOK
 from brierlab_live.real import twin
 from brierlab_live.real.config import BROKERS
 from brierlab_live.real.mode import RealMode
 from brierlab_live.research import research
 from brierlab_live.scan import Candidate, choose, requoted, with_context
 from brierlab_live.settle import settle
-from brierlab_live.shared_events import account_by_shared_event, with_shared_events
-from brierlab_live.trade import RunningGenome, decide_tick, through_book
+from brierlab_live.shared_events import holdings_by_shared_event, with_shared_events
+from brierlab_live.trade import Decided, RunningGenome, decide_tick
 from brierlab_strategy.genome import MARKET
 
 
 class Done(NamedTuple):
-    """``tick`` is not yet journalled. ``placed`` has every genome's bets."""
+    """``tick`` is not yet journalled. ``placed`` and ``sold`` have every genome's orders."""
 
     tick: Tick
     placed: list[PaperBet]
+    sold: list[PaperSale]
     real: list[str]
 
 
@@ -62,7 +65,8 @@ def take_steps(context: TickContext, mode: Mode, money: RealMode | None) -> Done
     without = climbs[0].left_out
     candidates = requoted(context, [one for one in candidates if _is_kept(one, answered, climbs)])
     decided = _decide(context, climbs, candidates, answered)
-    placed = [record for record in decided if isinstance(record, PaperBet)]
+    placed = [record for record in decided if type(record) is PaperBet]
+    sold = [record for record in decided if isinstance(record, PaperSale)]
     forecasts = [r for r in decided if isinstance(r, PaperForecast) and r.role == "champion"]
     context.funnel.update(passed_over + Counter(without.values()), screened=len(forecasts))
     stopped = [*without.values(), *(forecast.skipped for forecast in forecasts)]
@@ -71,7 +75,9 @@ def take_steps(context: TickContext, mode: Mode, money: RealMode | None) -> Done
         turned_away[setting] += min(passed_over[limit], context.settings.max_markets)
     turned_away["daily_model_usd"] = len(answered.unaffordable)
     own = [bet for bet in placed if bet.role == "champion"]
+    own_sales = [sale for sale in sold if sale.role == "champion"]
     if money:
+        real += twin.sell_twins(money, own_sales)
         real += twin.place_twins(money, own, {c.key: c.listing.asset_ids for c in candidates})
 
     record = Tick(
@@ -83,13 +89,14 @@ def take_steps(context: TickContext, mode: Mode, money: RealMode | None) -> Done
         funnel=dict(+context.funnel),
         forecasts=len(forecasts),
         bets=len(own),
+        sales=len(own_sales),
         settled=settled,
         outages=len(context.outages),
         spent_usd=answered.spent_usd,
         missed=missed,
         turned_away=dict(+turned_away),
     )
-    return Done(record, placed, real)
+    return Done(record, placed, sold, real)
 
 
 def _runners(workspace: Workspace) -> list[RunningGenome]:
@@ -117,8 +124,8 @@ def _is_kept(one: Candidate, answered: TickAnswers, climbs: list[Climbs]) -> boo
 
 def _decide(
     context: TickContext, climbs: list[Climbs], candidates: list[Candidate], answered: TickAnswers
-) -> list[PaperForecast | PaperBet]:
-    """Snapshots, forecasts and bets are one write: a kill leaves all of them or none."""
+) -> list[Decided]:
+    """Snapshots, sales, forecasts and bets are one write: a kill leaves all of them or none."""
     lines: list[Line] = []
     for candidate in candidates:
         key, snapshot = candidate.key, candidate.snapshot
@@ -134,7 +141,7 @@ def _decide(
         )
         lines.append(line(seen))
         context.funnel["no_fresh_book"] += snapshot.book is None
-    decided = []
+    decided: list[Decided] = []
     for own in climbs:
         runner = own.demand.runner
         cases = [
@@ -142,7 +149,7 @@ def _decide(
             for one in candidates
             if one.key not in own.left_out
         ]
-        account = account_by_shared_event(context.book, runner.id, candidates)
-        decided += decide_tick(account, runner, cases, context.limits, through_book)
+        holdings = holdings_by_shared_event(context.book, runner, candidates)
+        decided += decide_tick(holdings, runner, cases, context.limits, THROUGH_BOOK)
     context.record([*lines, *map(line, decided)])
     return decided

@@ -12,7 +12,7 @@ from brierlab.core.display import counted, usd
 from brierlab.gates.halt import is_halted
 from brierlab.gates.health import health
 from brierlab.gates.real_money import gate_status
-from brierlab.journal.paper import Mode, PaperBet, Tick, Trouble, line
+from brierlab.journal.paper import Mode, PaperBet, PaperSale, Tick, Trouble, line
 from brierlab.record.book import open_book
 from brierlab.record.failures import as_cause, failures, note_step, note_unfinished, trouble_from
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
@@ -21,7 +21,13 @@ from brierlab_live.clock_check import clock_trouble
 from brierlab_live.context import TickContext
 from brierlab_live.diagnosis import troubles_of
 from brierlab_live.real.mode import real_mode
-from brierlab_live.status_report import HealthReport, WithHealth, funnel_text, outage_text
+from brierlab_live.status_report import (
+    HealthReport,
+    WithHealth,
+    funnel_text,
+    outage_text,
+    sale_text,
+)
 from brierlab_live.steps import Done, take_steps
 
 # This many ticks in a row that were killed are no accident.
@@ -29,27 +35,30 @@ KILLS = 2
 
 
 class TickResult(WithHealth):
-    """``tick.bets`` counts the champion's bets, and ``placed`` lists every genome's."""
+    """``tick`` counts the champion's bets and sales; ``placed`` and ``sold`` list everyone's."""
 
     tick: Tick
     placed: list[PaperBet]
+    sold: list[PaperSale]
     problems: list[dict[str, str]]
     real: list[str]
 
     def to_dict(self) -> dict[str, Any]:
-        more = {"placed": self.placed, "problems": self.problems, "real": self.real}
+        more = {name: getattr(self, name) for name in ("placed", "sold", "problems", "real")}
         return {"halted": False, **vars(self.tick), **more, **self.condition.to_dict()}
 
     def sentences(self) -> list[str]:
         tick = self.tick
+        sales = f" and {counted(tick.sales, 'sale')}" * bool(tick.sales)
         headline = (
             f"{tick.mode.capitalize()} tick: {counted(tick.forecasts, 'market')} forecast, "
-            f"{counted(tick.bets, 'paper bet')} by the champion, {tick.settled} settled, "
+            f"{counted(tick.bets, 'paper bet')}{sales} by the champion, {tick.settled} settled, "
             f"{usd(tick.spent_usd)} spent on models."
         )
         outages = [f"Outage: {outage_text(problem)}" for problem in self.problems]
         unwell = self.condition.sentences() if self.condition.findings else []
-        lines = headline, funnel_text(tick), *outages, *self.real, *unwell
+        sold = [sale_text(sale) for sale in self.sold if sale.role == "champion"]
+        lines = headline, *sold, funnel_text(tick), *outages, *self.real, *unwell
         return [text for text in lines if text]
 
 
@@ -78,8 +87,8 @@ def tick(
     condition = health(workspace, clock())
     if ran is None:
         return HealthReport(condition, "", {"bets": 0})
-    (record, placed, lines), problems = ran
-    return TickResult(condition, record, placed, problems, lines)
+    (record, placed, sold, lines), problems = ran
+    return TickResult(condition, record, placed, sold, problems, lines)
 
 
 def _in_turn(

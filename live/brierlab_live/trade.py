@@ -1,22 +1,37 @@
 """One genome's decisions on one tick, and their settlement. Ticks and replays both run this."""
 
-import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
-from brierlab.journal.paper import Abstention, PaperBet, PaperForecast, Role, Settle, View
+from brierlab.journal.paper import (
+    UNSOLD,
+    Abstention,
+    PaperBet,
+    PaperForecast,
+    PaperSale,
+    Role,
+    Settle,
+    Sold,
+    View,
+    market_key,
+)
 from brierlab.journal.promotion import recipe_version
 from brierlab.record.accounts import Account
-from brierlab.venues.books import walk
-from brierlab.venues.registry import charged_fee
-from brierlab_strategy import decide
-from brierlab_strategy.decide import Bet, Exposure, Forecast
+from brierlab_live.fills import Fills, left_by_sale, other_side
+from brierlab_live.positions import Holdings, Position, ended, exposure_of, holding_of
+from brierlab_strategy import decide, rule
+from brierlab_strategy.decide import Bet, Forecast
 from brierlab_strategy.genome import Genes, Genome
 from brierlab_strategy.limits import Limits
 from brierlab_strategy.lone_bet import LoneBet, lone_bet
-from brierlab_strategy.records import Answer, Resolution, Snapshot
+from brierlab_strategy.records import Answer, Resolution, Side, Snapshot
+
+HELD, OUT_OF_SCOPE = "held", "out_of_scope"
+_OF_SNAPSHOT = ("venue", "market_id", "decided_at", "category", "event_id", "question")
+Decided = PaperSale | Settle | PaperForecast | PaperBet
 
 
 @dataclass(frozen=True)
@@ -40,7 +55,8 @@ class RunningGenome:
 class AnsweredSnapshot:
     """A snapshot with the answers to hand. A rung that has none is skipped.
 
-    If it is ``barred``, for that reason, it is forecast but not bet on.
+    If it is ``barred``, for that reason, it is forecast but not bet on. Nothing is sold on one that
+    is ``unfinished``, whose climb went without an answer that it wanted.
     """
 
     snapshot: Snapshot
@@ -48,104 +64,159 @@ class AnsweredSnapshot:
     volume_usd: float | None = None
     stale: bool = False
     barred: str | None = None
+    unfinished: bool = False
+
+    @property
+    def key(self) -> str:
+        return market_key(self.snapshot.venue, self.snapshot.market_id)
 
 
-# Turns a sized bet into what was bought, with at most that much for stake and fee together.
-Filler = Callable[[Snapshot, Bet, float], Bet]
-
-
-def at_quote(snapshot: Snapshot, bet: Bet, room_usd: float) -> Bet:
-    """The backtest's fill."""
-    return bet
-
-
-def through_book(snapshot: Snapshot, bet: Bet, room_usd: float) -> Bet:
-    """Take the book's levels in turn, each with the fee that its venue would charge."""
-    assert snapshot.book is not None and bet.side is not None
-    fill = walk(snapshot.book, bet.side, stake_usd=bet.stake_usd)
-    fee = sum(charged_fee(snapshot.venue, n, price, snapshot.fee_rate) for price, n in fill.levels)
-    # The stake was sized on an unrounded fee at an average price, so it can be a hair too large.
-    if (excess := bet.stake_usd + fee - room_usd) > 1e-9:
-        smaller = math.floor((bet.stake_usd - excess) * 100) / 100
-        return through_book(snapshot, replace(bet, stake_usd=max(smaller, 0.0)), room_usd)
-    return replace(bet, ask=fill.price, shares=fill.shares, fee_usd=round(fee, 9))
+class _Opinion(NamedTuple):
+    case: AnsweredSnapshot
+    genes: Genes
+    climbed: Forecast
+    offer: rule.Offer
 
 
 def decide_tick(
-    account: Account,
+    holdings: Holdings,
     runner: RunningGenome,
     cases: Sequence[AnsweredSnapshot],
     limits: Limits,
-    fill_with: Filler,
+    fills: Fills,
     opened: int = 0,
-) -> list[PaperForecast | PaperBet]:
-    """Forecast every case and bet, largest edge first. The account is updated as it goes.
+) -> list[Decided]:
+    """Forecast every case, sell, and then buy, largest edge first. The holdings are updated.
 
-    ``opened`` counts the bets that the tick has placed already.
+    ``opened`` counts the markets that the tick has entered already.
     """
-    ranked = []
+    opinions = []
     for case in sorted(cases, key=lambda case: (case.snapshot.venue, case.snapshot.market_id)):
         snapshot, genes = case.snapshot, runner.genome.genes(case.snapshot.category)
         answers = {rung.forecaster: case.answers.get(rung.forecaster) for rung in genes.ladder}
         climbed = decide.forecast(genes, snapshot, answers, limits)
-        ranked.append(
-            (decide.offer(genes, snapshot, climbed.probability, limits), case, genes, climbed)
+        offer = decide.offer(genes, snapshot, climbed.probability, limits)
+        opinions.append(_Opinion(case, genes, climbed, offer))
+    tick = _Trading(holdings, runner, limits, fills, opened)
+    for_sale = holdings.for_sale(runner.role)
+    for opinion in opinions:
+        if not (opinion.case.stale or opinion.case.unfinished):
+            for position in for_sale.get(opinion.case.key, ()):
+                tick.sell(opinion, position)
+    opinions.sort(key=lambda own: -own.offer.edge)  # stable, so ties stay in order of market
+    for opinion in opinions:
+        tick.buy(opinion)
+    return tick.records
+
+
+class _Trading:
+    """One genome's orders in a tick, as they are made."""
+
+    def __init__(
+        self, holdings: Holdings, runner: RunningGenome, limits: Limits, fills: Fills, opened: int
+    ) -> None:
+        self.holdings, self.runner, self.limits, self.fills = holdings, runner, limits, fills
+        self.opened = opened
+        self.records: list[Decided] = []
+        # The shares that sales have taken from each market's offers of a side.
+        self.taken: dict[tuple[str, Side], float] = {}
+
+    def sell(self, opinion: _Opinion, position: Position) -> None:
+        case, genes, chance = opinion.case, opinion.genes, opinion.climbed.probability
+        snapshot, least_edge = case.snapshot, genes.sizing().exit_edge
+        if not (sale := decide.sale(genes, snapshot, chance, position.holding, self.limits)):
+            return
+        if sale.why == "netting":
+            least_edge = min(least_edge, genes.min_edge)
+        if not (sale := self.fills.sell(snapshot, sale, chance, least_edge)):
+            return
+        whole = sale.shares >= position.shares - 1e-6
+        if not whole and sale.shares * (1.0 - sale.bid) < self.limits.min_bet_usd - 1e-9:
+            return
+        paper = PaperSale(
+            **{name: getattr(snapshot, name) for name in _OF_SNAPSHOT},
+            **asdict(sale),
+            id=f"{_order_id(self.runner.id, case)}:sell-{sale.side}",
+            genome=self.runner.id,
+            role=self.runner.role,
+            probability=chance,
+            label=snapshot.labels[sale.side == "no"],
+            bets=position.bets,
+            fraction=1.0 if whole else sale.shares / position.shares,
+            least_edge=least_edge,
+            proceeds_usd=sale.shares * sale.bid,
+            fee_rate=snapshot.fee_rate,
         )
-    ranked.sort(key=lambda item: -item[0].edge)  # stable, so ties stay in order of market
-    records: list[PaperForecast | PaperBet] = []
-    bets_before = account.bets - opened
-    for offer, case, genes, climbed in ranked:
-        bet = Bet(None, None, 0.0, 0.0, 0.0, 0.0, "no_fresh_book" if case.stale else "no_edge")
-        if offer.side and not case.stale:
-            snapshot, opened = case.snapshot, account.bets - bets_before
-            exposure = exposure_of(account, snapshot.event_id, snapshot.decided_at, limits, opened)
-            bet = decide.size(genes, offer, exposure, limits)
-            if bet.side and case.barred:
-                bet = Bet(None, bet.ask, bet.edge, 0.0, 0.0, 0.0, case.barred)
-            if bet.side:
-                today = limits.caps().max_daily_usd - exposure.spent_today_usd
-                bet = fill_with(case.snapshot, bet, max(min(exposure.cash_usd, today), 0.0))
-        placed = bet.stake_usd >= limits.min_bet_usd
+        self.records += [paper, *self.holdings.note_sale(paper)]
+        self.taken[case.key, other_side(sale.side)] = sale.shares
+
+    def buy(self, opinion: _Opinion) -> None:
+        case, genes, climbed, _ = opinion
+        account, bet = self.holdings.account, self._fill(opinion)
+        placed = bet.stake_usd >= self.limits.min_bet_usd
         skipped = None if placed else bet.bound
-        abstention = _abstention(genes, case, climbed, limits)
-        forecast = _paper_forecast(runner, case.snapshot, climbed, skipped, abstention)
-        records.append(forecast)
+        abstention = _abstention(genes, case, climbed, self.limits)
+        forecast = _paper_forecast(self.runner, case.snapshot, climbed, skipped, abstention)
+        self.records.append(forecast)
         account.note_forecast(vars(forecast))
         if placed:
-            records.append(paper := _paper_bet(account, runner, forecast, case, bet, limits))
+            self.opened += case.key not in account.markets()
+            paper = _paper_bet(account, self.runner, forecast, case, bet, self.limits)
+            self.records.append(paper)
             account.note_bet(paper)
-    return records
+
+    def _fill(self, opinion: _Opinion) -> Bet:
+        (case, genes, climbed, offer), account = opinion, self.holdings.account
+        snapshot, limits = case.snapshot, self.limits
+        if case.stale:
+            return _no_bet("no_fresh_book")
+        if not offer.side:
+            allowed = in_scope(genes, snapshot, climbed.probability - snapshot.quote.price)
+            return _no_bet("no_edge" if allowed else OUT_OF_SCOPE)
+        side: Side = "yes" if offer.side > 0 else "no"
+        exposure = replace(
+            exposure_of(account, snapshot.event_id, snapshot.decided_at, limits, self.opened),
+            holding=holding_of(account, case.key, offer.side),
+            sold=self.taken.get((case.key, side), 0.0),
+        )
+        bet = decide.size(genes, offer, exposure, limits)
+        if bet.bound == "depth" and exposure.holding * offer.side < 0 and not exposure.sold:
+            return _no_bet(HELD)
+        if not bet.side:
+            return bet
+        # What an earlier champion of the line still holds is not bought twice, nor bet against.
+        if why := case.barred or HELD * (case.key in self.holdings.inherited.markets()):
+            return _no_bet(why)
+        if exposure.sold:
+            chance = climbed.probability
+            snapshot = left_by_sale(snapshot, side, exposure.sold, chance, genes.min_edge)
+        today = limits.caps().max_daily_usd - exposure.spent_today_usd
+        return self.fills.buy(snapshot, bet, max(min(exposure.cash_usd, today), 0.0))
 
 
-def settlement(bet: PaperBet, resolution: Resolution, now: datetime) -> Settle:
+def in_scope(genes: Genes, snapshot: Snapshot, lean: float = 0.0) -> bool:
+    """Whether the genes' band and horizon allow the side that ``lean`` favours, or else either."""
+    market, scope = decide.market_terms(snapshot), genes.scope()
+    return any(rule.in_scope(market, side, scope) for side in (1.0, -1.0) if side * lean >= 0)
+
+
+def settlement(bet: PaperBet, resolution: Resolution, now: datetime, sold: Sold = UNSOLD) -> Settle:
+    """It pays for what is still held."""
     assert resolution.status != "pending"
     paid = bet.stake_usd
     if resolution.status == "resolved":
         assert resolution.payout is not None
         paid = bet.shares * (resolution.payout if bet.side == "yes" else 1.0 - resolution.payout)
-    return Settle(
-        **vars(bet),
-        status=resolution.status,
-        payout=resolution.payout,
-        paid_usd=paid,
-        net_usd=paid - bet.stake_usd - bet.fee_usd - bet.research_usd,
-        resolved_at=resolution.resolved_at,
-        settled_at=now,
-    )
+    outcome = resolution.payout, resolution.resolved_at
+    return ended(bet, sold, resolution.status, paid * sold.held, now, *outcome)
 
 
-def exposure_of(
-    account: Account, event_id: str | None, now: datetime, limits: Limits, opened: int = 0
-) -> Exposure:
-    siblings = (bet for bet in account.open.values() if bet.event_id == event_id)
-    return Exposure(
-        cash_usd=limits.bankroll_usd + account.flow_usd,
-        staked_usd=account.staked_usd,
-        event_staked_usd=sum(bet.stake_usd for bet in siblings),
-        spent_today_usd=account.spent_on(now.date()),
-        open_count=len(account.open),
-        opened_this_tick=opened,
-    )
+def _no_bet(why: str) -> Bet:
+    return Bet(None, None, 0.0, 0.0, 0.0, 0.0, why)
+
+
+def _order_id(genome: str, case: AnsweredSnapshot) -> str:
+    return f"{genome}:{case.key}:{case.snapshot.decided_at.isoformat()}"
 
 
 def _abstention(
@@ -179,9 +250,8 @@ def _paper_forecast(
     skipped: str | None,
     abstention: Abstention | None,
 ) -> PaperForecast:
-    copied = ("venue", "market_id", "decided_at", "category", "event_id", "question")
     return PaperForecast(
-        **{name: getattr(snapshot, name) for name in copied},
+        **{name: getattr(snapshot, name) for name in _OF_SNAPSHOT},
         genome=runner.id,
         role=runner.role,
         price=snapshot.quote.price,
@@ -201,7 +271,7 @@ def _paper_bet(
     return PaperBet(
         **{field.name: getattr(forecast, field.name) for field in fields(View)},
         **asdict(bet),
-        id=f"{forecast.genome}:{forecast.key}:{forecast.decided_at.isoformat()}",
+        id=_order_id(runner.id, case),
         label=snapshot.labels[bet.side == "no"],
         fee_rate=snapshot.fee_rate,
         overhead_usd=account.overhead_usd(snapshot.venue, snapshot.category),

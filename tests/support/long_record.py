@@ -156,7 +156,7 @@ def figures(workspace, now, settled_since_start):
     """Sums are given in full, since their last digits depend on order. The rest are digests."""
     score = brierlab.live.score(workspace=workspace)
     sums = {name: view.to_dict("split", index=False) for name, view in score.views.items()}
-    exact = {"rows": score.rows.sort_index(axis=1).to_csv(), "reasons": score.reasons}
+    exact = {"rows": _unsold(score.rows).sort_index(axis=1).to_csv(), "reasons": score.reasons}
     for days in (0, 45):
         for weekly in (False, True):
             retro = brierlab.live.retro(weekly, now=now - timedelta(days), workspace=workspace)
@@ -172,7 +172,7 @@ def figures(workspace, now, settled_since_start):
             settles, count = public.settled_bets()
             lists = {
                 "settled": [count, *(bet.id for bet in settles)],
-                "csv": public.bets_table().to_csv(),
+                "csv": _unsold(public.bets_table()).to_csv(),
                 "losses": [bet.id for bet in public.losses()],
                 "blocked": [(row.key, row.decided_at) for row in public.blocked()],
                 "catalogue": public.catalogue(),
@@ -192,6 +192,13 @@ def figures(workspace, now, settled_since_start):
         for name, value in exact.items()
     }
     return json.loads(json.dumps(sums | digests), parse_float=lambda text: round(float(text), 9))
+
+
+def _unsold(rows):
+    """This record has no sales, and its digests were taken before there were columns for them."""
+    sales = ["sold", "proceeds_usd", "sale_fee_usd"]
+    assert not rows[sales].any(axis=None)
+    return rows.drop(columns=sales)
 
 
 def _memos(memos):

@@ -23,7 +23,9 @@ from brierlab.journal.promotion import Promotion
 from brierlab.journal.real import Intent, Order, Outcome, Refusal
 from brierlab.record.accounts import Account
 from brierlab.report.server import dashboard
-from brierlab_live.trade import AnsweredSnapshot, RunningGenome, at_quote, decide_tick, settlement
+from brierlab_live.fills import AT_QUOTE
+from brierlab_live.positions import Holdings
+from brierlab_live.trade import AnsweredSnapshot, RunningGenome, decide_tick, settlement
 from brierlab_strategy.genome import raw
 from brierlab_strategy.records import Answer, Evidence, Quote, Resolution, Snapshot
 
@@ -58,7 +60,9 @@ class Paper:
             forecaster="council", probability=probability, cost_usd=0.25, recorded_at=NOW, memo=memo
         )
         case = AnsweredSnapshot(snapshot, {"council": Answer(probability, 0.25)}, stale=stale)
-        made = decide_tick(Account(), self.runner, [case], self.workspace.limits(), at_quote)
+        made = decide_tick(
+            Holdings(Account()), self.runner, [case], self.workspace.limits(), AT_QUOTE
+        )
         self.bets[market] = made[1:]
         tick = Tick(mode="full", started_at=self.now, seconds=1.0, champion=self.runner.id)
         self.write(RecordedSnapshot(snapshot=snapshot, rollouts=(answer,)), *made, tick)

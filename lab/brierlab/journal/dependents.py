@@ -1,5 +1,6 @@
 """Which lines make no sense once others are lost: a settle without its bet, and the like."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,14 +12,17 @@ from brierlab.journal.salvage import Line
 
 # By kind: the kind of the earlier entry that must have had the same id.
 _NEEDS = {"outcome": "intent", "unknown": "intent", "payout": "intent", "trial": "hypothesis"}
+# The kinds that stand or fall with the settles that directly follow them.
+ENDING = ("resolution", "sale")
 
 
 def standing(found: Iterable[Line], first_lost: int) -> Iterator[Line]:
     """The lines that still stand. All before the first loss do, but for a half-settled market."""
     known = _Known()
     for group in _grouped(found):
-        if group[0].kind == "resolution":
-            whole = known.settle([from_json(line.text)["data"] for line in group])
+        if group[0].kind in ENDING:
+            take_in = known.sell if group[0].kind == "sale" else known.settle
+            whole = take_in([from_json(line.text)["data"] for line in group])
             yield from group if whole or group[-1].seq < first_lost - 1 else ()
         elif (
             known.add(group[0].kind, from_json(group[0].text)["data"]) or group[0].seq < first_lost
@@ -27,10 +31,10 @@ def standing(found: Iterable[Line], first_lost: int) -> Iterator[Line]:
 
 
 def _grouped(found: Iterable[Line]) -> Iterator[list[Line]]:
-    """Each line alone, but a resolution with the settles that directly follow it."""
+    """Each line alone, but a resolution or a sale with the settles that directly follow it."""
     group: list[Line] = []
     for line in found:
-        settling = group and group[0].kind == "resolution" and line.kind == "settle"
+        settling = group and group[0].kind in ENDING and line.kind == "settle"
         if group and not (settling and line.seq == group[-1].seq + 1):
             yield group
             group = []
@@ -46,6 +50,7 @@ class _Known:
     forecast: tuple[str, str] | None = None
     open_bets: dict[str, set[str]] = field(default_factory=dict)
     settled: set[str] = field(default_factory=set)
+    shares: dict[str, float] = field(default_factory=dict)  # by bet, those that are unsold
 
     def add(self, kind: str, data: dict[str, Any]) -> bool:
         """Take in an entry if what it rests on is there, and say whether it is."""
@@ -61,7 +66,8 @@ class _Known:
                 if forecast != (_key(data), data["genome"]):
                     return False
                 self.open_bets.setdefault(_key(data), set()).add(data["id"])
-            case "settle":  # its resolution is lost
+                self.shares[data["id"]] = data["shares"]
+            case "settle":  # its resolution or sale is lost
                 return False
             case "correction":
                 if _key(data) not in self.decided_at or not self.settled >= set(data["bets"]):
@@ -81,8 +87,30 @@ class _Known:
         key, bets = _key(group[0]), {settle["id"] for settle in group[1:]}
         if key not in self.decided_at or bets != self.open_bets.get(key, set()):
             return False
+        if not all(
+            _same(self.shares[one["id"]], one["shares"] * (1.0 - one.get("sold", 0.0)))
+            for one in group[1:]
+        ):
+            return False  # a sale is lost, so more is held than it paid for
         self.settled |= self.open_bets.pop(key, set())
         return True
+
+    def sell(self, group: list[dict[str, Any]]) -> bool:
+        """A sale needs its shares to be there, and a settle for each bet that it closed."""
+        sale, bets = group[0], set(group[0]["bets"])
+        held, closed = self.open_bets.get(_key(sale), set()), {one["id"] for one in group[1:]}
+        if not bets <= held or closed != (bets if sale["fraction"] == 1 else set()):
+            return False
+        if not _same(sale["shares"], sale["fraction"] * sum(self.shares[bet] for bet in bets)):
+            return False
+        for bet in bets:
+            self.shares[bet] *= 1.0 - sale["fraction"]
+        held -= closed
+        return True
+
+
+def _same(shares: float, others: float) -> bool:
+    return math.isclose(shares, others, abs_tol=1e-6)
 
 
 def _key(data: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from brierlab.core.display import usd
 from brierlab_strategy.records import Side, Snapshot
 
 Role = Literal["champion", "challenger"]
@@ -52,7 +53,7 @@ class RecordedRollout:
 
 @dataclass(frozen=True, kw_only=True)
 class RecordedSnapshot:
-    """``why`` is scan, moved, watched or retry; ``explored`` marks a market researched at random.
+    """``why`` is scan, moved, held, watched or retry; one ``explored`` was researched at random.
 
     ``joined_events`` are the venues' own ids that the snapshot's event id stands for from now on.
     One that is ``unanswered`` got no reply that the champion needed, and is due again at once.
@@ -107,7 +108,10 @@ class Abstention:
 
 @dataclass(frozen=True, kw_only=True)
 class PaperForecast(View):
-    """``skipped`` is why no bet followed: one of `rule.BOUNDS`, no_edge, held or no_fresh_book."""
+    """``skipped`` is why no bet followed, whether or not a sale did.
+
+    It is one of `rule.BOUNDS`, no_edge, out_of_scope, held or no_fresh_book.
+    """
 
     bought: tuple[str, ...]
     skipped: str | None
@@ -145,19 +149,49 @@ class PaperBet(View):
         return self.lineage or self.genome
 
 
+@dataclass(frozen=True)
+class Sold:
+    """The ``fraction`` of a bet's shares that has been sold, for ``proceeds_usd`` before fees."""
+
+    fraction: float = 0.0
+    proceeds_usd: float = 0.0
+    fee_usd: float = 0.0
+
+    @property
+    def held(self) -> float:
+        return 1.0 - self.fraction
+
+    def net_usd(self, bet: PaperBet) -> float:
+        """What the sales made, after their share of all that the bet cost."""
+        cost_usd = bet.stake_usd + bet.fee_usd + bet.research_usd
+        return self.proceeds_usd - self.fee_usd - self.fraction * cost_usd
+
+
+UNSOLD = Sold()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settle(PaperBet):
-    """``payout`` is per YES share. A void market returns the stake but not the fee.
+    """A bet's end. ``payout`` is per YES share. A void market returns the stake but not the fee.
 
-    ``net_usd`` = ``paid_usd`` − stake − fee − research.
+    ``paid_usd`` is for what was still held: the fraction ``sold`` had fetched ``proceeds_usd``
+    already. One whose status is "sold" was closed early, and has no payout.
+    ``net_usd`` = ``paid_usd`` + ``proceeds_usd`` − ``sale_fee_usd`` − stake − fee − research.
     """
 
-    status: Literal["resolved", "void"]
+    status: Literal["resolved", "void", "sold"]
     payout: float | None
     paid_usd: float
     net_usd: float
     resolved_at: datetime | None
     settled_at: datetime
+    sold: float = 0.0
+    proceeds_usd: float = 0.0
+    sale_fee_usd: float = 0.0
+
+    @property
+    def sales(self) -> Sold:
+        return Sold(self.sold, self.proceeds_usd, self.sale_fee_usd)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +200,7 @@ class PaperSale(OfMarket):
 
     That is ``fraction`` of what each of ``bets`` still held: 1 closes the position. ``least_edge``
     is the gain over the forecast, a share and after the fee, below which it would not have sold.
+    ``genome`` decided on it. The money goes to whichever genomes placed the bets.
     """
 
     id: str
@@ -188,6 +223,14 @@ class PaperSale(OfMarket):
     proceeds_usd: float
     fee_usd: float
     fee_rate: float
+
+    def in_words(self) -> str:
+        part = "all" if self.fraction == 1 else f"{self.fraction:.0%}"
+        why = "it now favoured the other side" if self.why == "netting" else "the bid met exit_edge"
+        return (
+            f"sold {part} of its {self.label} on paper at {self.bid:.1%}, for "
+            f"{usd(self.proceeds_usd)} less a fee of {usd(self.fee_usd)}: {why}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,6 +275,7 @@ class Tick:
     funnel: dict[str, int] = field(default_factory=dict)
     forecasts: int = 0
     bets: int = 0
+    sales: int = 0
     settled: int = 0
     outages: int = 0
     spent_usd: float = 0.0

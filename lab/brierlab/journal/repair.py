@@ -128,10 +128,10 @@ class _Mending:
         return [*self._steps(), f"The files as they were are in {aside}."]
 
     def _unchanged_until(self) -> int:
-        """A resolution may go with the settles that were lost after it."""
+        """A resolution or a sale may go with the settles that were lost after it."""
         first, until = self.found.gaps[0].first, 0
         for line in takewhile(lambda x: x.seq < first, self.found.lines()):
-            until = until if line.kind in ("resolution", "settle") else line.seq
+            until = until if line.kind in (*dependents.ENDING, "settle") else line.seq
         return until
 
     def _counted(self, kept: Iterable[Line]) -> Iterator[Line]:

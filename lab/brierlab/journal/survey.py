@@ -10,7 +10,9 @@ from brierlab.core.log import Journal
 from brierlab.journal.salvage import Line, Salvage, stranded
 
 # These are written in batches, and nothing in a batch says that it is the last of it.
-_BATCHED = {"snapshot", "forecast", "bet", "resolution", "settle", "correction", "hypothesis"}
+_BATCHED = {
+    "snapshot", "forecast", "bet", "sale", "resolution", "settle", "correction", "hypothesis",
+}  # fmt: skip
 
 
 class Gap(NamedTuple):

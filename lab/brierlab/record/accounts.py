@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from brierlab.core.checkpoint import decode
 from brierlab.core.log import START, Cursor
-from brierlab.journal.paper import PaperBet, Settle, Tick
+from brierlab.journal.paper import UNSOLD, PaperBet, PaperSale, Settle, Sold, Tick
 
 OPERATOR = "operator"
 
@@ -28,25 +28,44 @@ class Note:
 
 @dataclass
 class Account:
-    """One genome's paper bankroll. ``flow_usd`` is cash less the bankroll that it started with."""
+    """One genome's paper bankroll. ``flow_usd`` is cash less the bankroll that it started with.
+
+    ``open`` has bets as they were placed, and ``sold`` the part of any of them that has gone since.
+    A bet ends as ``settled`` or as ``closed_early``.
+    """
 
     flow_usd: float = 0.0
     open: dict[str, PaperBet] = field(default_factory=dict)
+    sold: dict[str, Sold] = field(default_factory=dict)
     day: date | None = None
     spent_today_usd: float = 0.0
     forecasts: int = 0
     bets: int = 0
+    sales: int = 0
     settled: int = 0
+    closed_early: int = 0
     fees_usd: float = 0.0
     research_usd: float = 0.0
     unbilled_usd: dict[str, float] = field(default_factory=dict)
 
     @property
     def staked_usd(self) -> float:
-        return sum(bet.stake_usd for bet in self.open.values())
+        return sum(bet.stake_usd * self.sales_of(bet).held for bet in self.open.values())
+
+    def markets(self) -> set[str]:
+        return {bet.key for bet in self.open.values()}
+
+    def sales_of(self, bet: PaperBet) -> Sold:
+        return self.sold.get(bet.id, UNSOLD)
+
+    def shares_of(self, bet: PaperBet) -> float:
+        """Those that are still held."""
+        return bet.shares * self.sales_of(bet).held
 
     def copy(self) -> Account:
-        return replace(self, open=dict(self.open), unbilled_usd=dict(self.unbilled_usd))
+        return replace(
+            self, open=dict(self.open), sold=dict(self.sold), unbilled_usd=dict(self.unbilled_usd)
+        )
 
     def spent_on(self, day: date) -> float:
         return self.spent_today_usd if day == self.day else 0.0
@@ -71,13 +90,34 @@ class Account:
         self.open[bet.id] = bet
         self.unbilled_usd.pop(f"{bet.venue}:{bet.category}", None)
 
+    def note_sale(self, sale: PaperSale) -> list[PaperBet]:
+        """Take in this account's share of a sale. Returns its bets that had a part in it."""
+        bets = [self.open[id_] for id_ in sale.bets if id_ in self.open]
+        for bet in bets:
+            before, part = self.sales_of(bet), self.shares_of(bet) * sale.fraction / sale.shares
+            self.sold[bet.id] = Sold(
+                1.0 - before.held * (1.0 - sale.fraction),
+                before.proceeds_usd + part * sale.proceeds_usd,
+                before.fee_usd + part * sale.fee_usd,
+            )
+            self.flow_usd += part * (sale.proceeds_usd - sale.fee_usd)
+            self.fees_usd += part * sale.fee_usd
+        self.sales += bool(bets)
+        return bets
+
     def note_settle(self, settle: Settle) -> None:
         del self.open[settle.id]
+        self.sold.pop(settle.id, None)
         self.flow_usd += settle.paid_usd
-        self.settled += 1
+        if settle.status == "sold":
+            self.closed_early += 1
+        else:
+            self.settled += 1
 
     def reopen(self, settle: Settle) -> None:
         self.open[settle.id] = decode(PaperBet, vars(settle))
+        if settle.sold:
+            self.sold[settle.id] = settle.sales
         self.flow_usd -= settle.paid_usd
         self.settled -= 1
 
@@ -86,7 +126,7 @@ class Account:
 class PaperState:
     """Raise VERSION also when the book's tables or tallies change, or how entries are posted."""
 
-    VERSION: ClassVar[int] = 7
+    VERSION: ClassVar[int] = 8
 
     cursor: Cursor = START
     accounts: dict[str, Account] = field(default_factory=dict)
@@ -111,7 +151,7 @@ class PaperState:
         return self.accounts.setdefault(genome, Account())
 
     def held(self) -> set[str]:
-        return {bet.key for account in self.accounts.values() for bet in account.open.values()}
+        return {key for account in self.accounts.values() for key in account.markets()}
 
     def model_spend_usd(self, day: date) -> float:
         return self.model_usd.get(day.isoformat(), 0.0)

@@ -12,7 +12,14 @@ from typing import Any, NamedTuple
 from brierlab.core.checkpoint import decode
 from brierlab.core.clock import EPOCH, from_micros, to_micros
 from brierlab.core.log import JournalEntry
-from brierlab.journal.paper import PaperBet, PaperForecast, RecordedSnapshot, Settle, market_key
+from brierlab.journal.paper import (
+    PaperBet,
+    PaperForecast,
+    PaperSale,
+    RecordedSnapshot,
+    Settle,
+    market_key,
+)
 from brierlab.record.accounts import PaperState
 from brierlab.record.book_file import BookFile
 from brierlab.record.layout import DRIFT_HOURS, LISTED, MOST_LISTED
@@ -112,23 +119,50 @@ class PaperBook(BookFile):
         )
 
     def position(self, bet: PaperBet) -> dict[str, Any]:
-        """An open bet's fields, and its worth at the latest mid."""
+        """What is still held of an open bet, and its worth at the latest mid.
+
+        The fraction ``sold`` has gone, and made ``sales_net_usd``.
+        """
         (mid,) = self._column("SELECT mark FROM markets WHERE key = ?", bet.key)
         mark = mid if bet.side == "yes" else 1.0 - mid
-        value = bet.shares * mark
-        unrealised = value - bet.stake_usd - bet.fee_usd
-        return {**vars(bet), "mark": mark, "value_usd": value, "unrealised_usd": unrealised}
+        sold = self.state.account(bet.genome).sales_of(bet)
+        held = {name: getattr(bet, name) * sold.held for name in ("shares", "stake_usd", "fee_usd")}
+        value = held["shares"] * mark
+        return {
+            **vars(bet), **held, "mark": mark, "value_usd": value,
+            "unrealised_usd": value - held["stake_usd"] - held["fee_usd"],
+            "sold": sold.fraction, "sales_net_usd": sold.net_usd(bet),
+        }  # fmt: skip
 
     def settles(self) -> Iterator[Settle]:
-        """Every bet that stands settled, the latest first."""
+        """Every bet that stands settled or sold, the latest first."""
         return self._records(Settle, f"{_SETTLED} ORDER BY settle_line DESC")
 
-    def champions_settled(self) -> tuple[int, float]:
-        """How many of the champions' bets stand settled, and their net."""
-        ((count, net_usd),) = self.query(
-            "SELECT count(settle_line), total(net_usd) FROM bets WHERE role = 'champion'"
+    def champions_ended(self) -> tuple[int, int, float]:
+        """How many of the champions' bets stand settled, and how many were closed early.
+
+        Then their net, with that of any sales of the bets that are still open.
+        """
+        ((settled, closed_early, net_usd),) = self.query(
+            """SELECT count(*) FILTER (WHERE status != 'sold'),
+            count(*) FILTER (WHERE status = 'sold'), total(coalesce(net_usd,
+                (SELECT total(s.net_usd) FROM sales s WHERE (s.market, s.bet) = (b.market, b.bet))))
+            FROM bets b WHERE role = 'champion'"""
         )
+        return settled, closed_early, net_usd
+
+    def champions_sales(self, since: datetime, until: datetime) -> tuple[int, float]:
+        """How many sales there were of the champions' bets in that time, and their net."""
+        ((count, net_usd),) = self.query(
+            """SELECT count(DISTINCT line), total(net_usd) FROM sales
+            WHERE role = 'champion' AND sold_at BETWEEN ? AND ?""",
+            to_micros(since), to_micros(until),
+        )  # fmt: skip
         return count, net_usd
+
+    def sales_on(self, key: str) -> list[PaperSale]:
+        select = "SELECT DISTINCT line FROM sales JOIN markets ON id = market WHERE key = ?"
+        return list(self._records(PaperSale, f"{select} ORDER BY line", key))
 
     def champions_bet_times(self, after: datetime) -> list[datetime]:
         select = "SELECT DISTINCT decided_at FROM bets WHERE role = 'champion' AND decided_at > ?"
@@ -140,12 +174,12 @@ class PaperBook(BookFile):
     def settles_on(self, key: str) -> list[Settle]:
         """What a market's present resolution settled, and a correction would undo."""
         select = """SELECT settle_line FROM bets JOIN markets ON id = market
-            WHERE key = ? AND +settle_line > status_line"""
+            WHERE key = ? AND +settle_line > status_line AND bets.status != 'sold'"""
         return list(self._records(Settle, f"{select} ORDER BY +settle_line", key))
 
     def largest_losses(self) -> Iterator[Settle]:
         """The champions' bets that lost money, the worst first."""
-        net = "paid_usd - stake_usd - fee_usd - research_usd"
+        net = "paid_usd + proceeds_usd - sale_fee_usd - stake_usd - fee_usd - research_usd"
         lost = f"{_SETTLED} AND role = 'champion' AND {net} < 0"
         return self._records(Settle, f"{lost} ORDER BY {net}, settle_line DESC")
 

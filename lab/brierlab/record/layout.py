@@ -3,6 +3,7 @@
 Times are microseconds since 1970. A ``_line`` column holds an entry's place in the journal, so that
 long text stays there. ``forecasts`` has the events that may well change; the rest are in ``parts``.
 A market's ``view_`` columns are of the champion's last word, if that was more than the bare price.
+``sales`` has a row for each bet in a sale, under the genome that placed it, with what that made.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,8 @@ DRIFT_HOURS = (1, 6, 24)
 LATER_PRICES = [f"price_{hours}h" for hours in DRIFT_HOURS]
 # Which forecasts the pages and scores list, the latest first.
 LISTED = {
-    "blocked": "role = 'champion' AND skipped NOT IN ('no_edge', 'min_edge', 'kelly', 'held')",
+    "blocked": """role = 'champion'
+        AND skipped NOT IN ('no_edge', 'min_edge', 'kelly', 'held', 'out_of_scope')""",
     "abstained": "abstained IS NOT NULL",
 }
 # No list of forecasts is longer than this.
@@ -27,6 +29,8 @@ OF_BET = (
     "fee_usd", "research_usd",
 )  # fmt: skip
 OF_SETTLE = ("status", "payout", "paid_usd", "net_usd")
+# What a bet's sales come to so far.
+OF_SALES = ("sold", "proceeds_usd", "sale_fee_usd")
 
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS state (id INTEGER PRIMARY KEY, saved BLOB);
@@ -52,10 +56,14 @@ CREATE INDEX IF NOT EXISTS forecasts_by_event ON forecasts (event);
 CREATE INDEX IF NOT EXISTS forecasts_by_time ON forecasts (decided_at);
 CREATE TABLE IF NOT EXISTS bets (
     line INTEGER PRIMARY KEY, bet TEXT, bet_line INT, market INT, decided_at INT, settle_line INT,
-    settled_at INT, {", ".join((*OF_BET, *OF_SETTLE))});
+    settled_at INT, {", ".join((*OF_BET, *OF_SETTLE))},
+    {", ".join(f"{name} REAL DEFAULT 0" for name in OF_SALES)});
 CREATE INDEX IF NOT EXISTS bets_by_id ON bets (bet);
 CREATE INDEX IF NOT EXISTS bets_by_market ON bets (market);
 CREATE INDEX IF NOT EXISTS settles ON bets (settle_line) WHERE settle_line IS NOT NULL;
+CREATE TABLE IF NOT EXISTS sales (
+    market INT, line INT, bet TEXT, genome TEXT, role TEXT, sold_at INT, net_usd REAL,
+    PRIMARY KEY (market, line, bet)) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS unforecast (
     line INTEGER PRIMARY KEY, market INT, decided_at INT, has_book INT);
 CREATE TABLE IF NOT EXISTS other_entries (

@@ -15,9 +15,9 @@ import apsw
 from brierlab.core.checkpoint import decode
 from brierlab.core.clock import to_micros
 from brierlab.core.log import Journal, JournalEntry
-from brierlab.journal.paper import PaperBet, Settle, Tick, market_key
+from brierlab.journal.paper import UNSOLD, PaperBet, PaperSale, Settle, Tick, market_key
 from brierlab.record.accounts import OPERATOR, Note, PaperState
-from brierlab.record.layout import DRIFT_HOURS, OF_BET, OF_SETTLE
+from brierlab.record.layout import DRIFT_HOURS, OF_BET, OF_SALES, OF_SETTLE
 
 # How long a resolution is watched for a correction: longer if bets were paid on it.
 DISPUTE_WINDOW, BET_DISPUTE_WINDOW = timedelta(days=7), timedelta(days=30)
@@ -32,6 +32,7 @@ KEPT_OUTAGES, KEPT_NOTES, KEPT_DAYS = 20, 3, 7
 QUIET, PART_ROWS = timedelta(days=2), 20_000
 _PAY = f"""UPDATE bets SET settle_line = ?, settled_at = ?, {" = ?, ".join(OF_SETTLE)} = ?
     WHERE bet = ?"""
+_SELL = f"UPDATE bets SET {' = ?, '.join(OF_SALES)} = ? WHERE bet = ?"
 
 
 def awaiting_mark(hours: int, now: datetime) -> tuple[str, tuple[int, int]]:
@@ -59,6 +60,8 @@ class Poster:
                 self._forecast(data, entry.start)
             case "bet":
                 self._bet(decode(PaperBet, data), entry.start)
+            case "sale":
+                self._sale(decode(PaperSale, data), entry.start)
             case "resolution":
                 self._resolution(entry)
             case "settle":
@@ -85,7 +88,7 @@ class Poster:
         if entry.kind in ("tick", "retro", "research"):
             place = entry.kind, entry.start, to_micros(entry.at)
             self._run("INSERT INTO other_entries VALUES (?, ?, ?)", *place)
-        if entry.kind in ("resolution", "settle", "correction"):
+        if entry.kind in ("sale", "resolution", "settle", "correction"):
             state.last_outcome = entry.cursor.hash
         state.cursor = entry.cursor
 
@@ -167,6 +170,19 @@ class Poster:
             bet.id, line, to_micros(bet.decided_at), *(getattr(bet, name) for name in OF_BET),
             self._market(vars(bet)),
         )  # fmt: skip
+
+    def _sale(self, sale: PaperSale, line: int) -> None:
+        self._thaw_market(market := self._market(vars(sale)))
+        for account in self.state.accounts.values():
+            earlier = dict(account.sold)
+            for bet in account.note_sale(sale):
+                sold = account.sales_of(bet)
+                net_usd = sold.net_usd(bet) - earlier.get(bet.id, UNSOLD).net_usd(bet)
+                self._run(_SELL, sold.fraction, sold.proceeds_usd, sold.fee_usd, bet.id)
+                self._run(
+                    "INSERT INTO sales VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    market, line, bet.id, bet.genome, bet.role, to_micros(sale.decided_at), net_usd,
+                )  # fmt: skip
 
     def _settle(self, settle: Settle, line: int) -> None:
         self.state.account(settle.genome).note_settle(settle)

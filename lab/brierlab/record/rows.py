@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from brierlab.record.layout import DRIFT_HOURS, LATER_PRICES, Query
+from brierlab.record.layout import DRIFT_HOURS, LATER_PRICES, OF_SALES, Query
 from brierlab.stats.accuracy import brier_delta, squared_error
 
 UNABSTAINED = ["unabstained", "if_yes_usd", "if_no_usd"]
@@ -26,7 +26,7 @@ COLUMNS = {
     **_of("f", _TEXT, "genome", "role"),
     **_of("m", _TEXT, "status"),
     **_of("f", _NUMBER, "price", "probability", "research_usd"),
-    **_of("b", _NUMBER, "stake_usd", "fee_usd", "paid_usd"),
+    **_of("b", _NUMBER, "stake_usd", "fee_usd", "paid_usd", *OF_SALES),
     **_of("m", _NUMBER, "payout"),
     **_of("f", _NUMBER, *LATER_PRICES, *UNABSTAINED),
     **_of("f", _WHOLE, "decided_at"),
@@ -64,7 +64,11 @@ def scored(stored: pa.Table) -> pd.DataFrame:
     # A forecast made after its market had resolved was no forecast.
     outcome = rows["payout"].where(hours_open >= 0).to_numpy()
     probability, price = rows["probability"].to_numpy(), rows["price"].to_numpy()
-    traded = (rows["paid_usd"] - rows["stake_usd"] - rows["fee_usd"]).fillna(0.0)
+    fetched, research = rows["proceeds_usd"] - rows["sale_fee_usd"], rows["research_usd"]
+    traded = (rows["paid_usd"] + fetched - rows["stake_usd"] - rows["fee_usd"]).fillna(0.0)
+    cost = rows["stake_usd"] + rows["fee_usd"] + research
+    of_sales = (fetched - rows["sold"] * cost).where(rows["sold"] > 0)
+    net = (traded - research).mask(rows["status"] == "pending", of_sales)
     lean = np.where(probability == price, np.nan, np.sign(probability - price))
     # Dropping the markets that had resolved by then would drop the largest moves.
     later = {
@@ -79,7 +83,8 @@ def scored(stored: pa.Table) -> pd.DataFrame:
         brier=squared_error(probability, outcome),
         market_brier=squared_error(price, outcome),
         brier_delta=brier_delta(probability, price, outcome),
-        net_usd=(traded - rows["research_usd"]).mask(rows["status"] == "pending"),
+        net_usd=net,
+        resolution_net_usd=net - of_sales.fillna(0.0),
         abstain_gain=brier_delta(rows["unabstained"].to_numpy(), probability, outcome),
         abstain_gain_usd=if_no + (if_yes - if_no) * outcome,
         lean_gain=lean * (rows["payout"] - price),

@@ -15,7 +15,7 @@ from brierlab.core.checkpoint import decode
 from brierlab.core.clock import EPOCH, to_micros
 from brierlab.journal.paper import PaperForecast, RecordedSnapshot
 from brierlab.record.book import ROWS_AT_ONCE, PaperBook
-from brierlab.record.layout import OF_BET, OF_SETTLE
+from brierlab.record.layout import OF_BET, OF_SALES, OF_SETTLE
 from brierlab.record.parts import read_part
 from brierlab.record.rows import COLUMNS, SCORING, UNABSTAINED, WORDS, scored, selected
 from brierlab.record.tallies import OF_EVERY_FORECAST, OF_SETTLED, Tally
@@ -44,8 +44,10 @@ def forecast_rows(
 ) -> Iterator[pd.DataFrame]:
     """One row for each genome and snapshot. There is always a frame, and none splits an event.
 
-    ``brier_delta`` is missing unless the market paid 0 or 1 after the forecast, and ``net_usd``
-    while it is pending. ``drift_Nh`` is how far the price had moved toward the forecast by then.
+    ``brier_delta`` is missing unless the market paid 0 or 1 after the forecast. While it is
+    pending, ``net_usd`` is only what sales of the row's bet have made, if any;
+    ``resolution_net_usd`` leaves those out.
+    ``drift_Nh`` is how far the price had moved toward the forecast by then.
     ``is_latest`` marks the champion's last word on a market; ``standing`` keeps the pending ones.
     ``abstained`` has any rung's reason to, and the ``abstain_gain`` columns what that gained.
     ``words`` adds the columns of text.
@@ -101,16 +103,17 @@ def every_forecast(book: PaperBook) -> pd.DataFrame:
         sources=rows["sources"].map(json.loads),
     )
     first = [field.name for field in fields(PaperForecast) if field.name != "abstention"]
-    internal = ["line", "market", "is_latest", "event_name", *UNABSTAINED]
+    internal = ["line", "market", "is_latest", "event_name", "resolution_net_usd", *UNABSTAINED]
     return rows[[*first, *rows.columns.drop([*first, *internal])]]
 
 
 def settled_bets(book: PaperBook) -> pd.DataFrame:
-    """Every bet that stands settled, the latest first, with its settle's ``line``."""
+    """Every bet that stands settled or sold, the latest first, with its settle's ``line``."""
     columns = {
         "line": "settle_line", "event": "event", "market_id": _OF_MARKET["market_id"],
         "venue": COLUMNS["venue"][0],
         **{name: f"b.{name}" for name in ("decided_at", "settled_at", *OF_BET, *OF_SETTLE)},
+        **{name: name for name in OF_SALES},
     }  # fmt: skip
     found = book.query(
         f"""SELECT {", ".join(columns.values())} FROM bets b JOIN markets ON id = market
@@ -119,6 +122,14 @@ def settled_bets(book: PaperBook) -> pd.DataFrame:
     rows = pd.DataFrame(found, columns=list(columns))
     times = ("decided_at", "settled_at")
     return rows.assign(**{name: pd.to_datetime(rows[name], unit="us", utc=True) for name in times})
+
+
+def sale_flows(book: PaperBook) -> pd.DataFrame:
+    """What sales made: the ``genome`` that had bet, ``sold_at`` and ``net_usd``."""
+    found = book.query("SELECT genome, sold_at, total(net_usd) FROM sales GROUP BY 1, 2")
+    rows = pd.DataFrame(found, columns=["genome", "sold_at", "net_usd"])
+    at = pd.to_datetime(rows["sold_at"].astype("int64"), unit="us", utc=True)
+    return rows.astype({"net_usd": float}).assign(sold_at=at)
 
 
 def snapshot_places(book: PaperBook) -> pd.DataFrame:

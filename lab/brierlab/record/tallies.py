@@ -27,13 +27,14 @@ class Tally(Protocol):
 
 
 class Flows:
-    """Each genome's net at each moment that a market resolved."""
+    """Each genome's net at each moment that a market resolved, apart from earlier sales."""
 
     def __init__(self) -> None:
         self._parts: list[pa.Table] = []
 
     def add(self, rows: pd.DataFrame) -> None:
-        sums = rows.groupby(["genome", "resolved_at"], as_index=False)[["net_usd"]].sum()
+        by_moment = rows.groupby(["genome", "resolved_at"], as_index=False)
+        sums = by_moment.agg(net_usd=("resolution_net_usd", "sum"))
         self._parts.append(pa.table({name: pa.array(sums[name]) for name in sums}))
 
     def dump(self) -> bytes:
@@ -125,7 +126,7 @@ OF_EVERY_FORECAST: dict[str, Callable[[], Tally]] = {
     "abstention": partial(AbstentionMeans, ["genome"]),
 }
 OF_SETTLED: dict[str, Callable[[], Tally]] = {
-    "standing": partial(GroupMeans, ["genome"], summed=["net_usd"]),
+    "standing": partial(GroupMeans, ["genome"], summed=["resolution_net_usd"]),
     "accuracy": partial(GroupMeans, ["genome", "category"], of=_with_outcomes),
     "reliability": partial(Calibration, ["genome"]),
     "price_reliability": partial(Calibration, ["genome"], "price"),

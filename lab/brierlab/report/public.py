@@ -26,7 +26,7 @@ LISTED_ROWS, READ_TURNS = 100, 400
 _CSV = [
     "settled_at", "decided_at", "genome", "role", "venue", "market_id", "category", "question",
     "side", "probability", "price", "ask", "stake_usd", "fee_usd", "research_usd", "status",
-    "payout", "net_usd",
+    "payout", "net_usd", "sold", "proceeds_usd", "sale_fee_usd",
 ]  # fmt: skip
 
 
@@ -76,12 +76,12 @@ class Public:
         return [self.book.position(bet) for bet in self._free(reversed(bets))]
 
     def settled_bets(self) -> tuple[list[Settle], int]:
-        """The latest few, and how many there are."""
+        """The latest few that settled or were closed early, and how many there are."""
         if self.sale.enabled:
             lines = self._free_bets()["line"]
             latest = self.book.journal.entries_at(lines.head(LISTED_ROWS).tolist())
             return [decode(Settle, entry.data) for entry in latest], len(lines)
-        count = sum(account.settled for account in self.book.state.accounts.values())
+        count = sum(own.settled + own.closed_early for own in self.book.state.accounts.values())
         return list(islice(self.book.settles(), LISTED_ROWS)), count
 
     def bets_table(self) -> pd.DataFrame:

@@ -24,6 +24,7 @@ _SKIPPED = {
     "min_edge": "the edge was under min_edge",
     "no_fresh_book": "the venue gave no fresh book",
     "held": "it already had a bet open on this market",
+    "out_of_scope": "the market was outside its price band or its longest horizon",
     "kelly": "the Kelly stake was too small",
 }
 # Words of asking, which say nothing about which market is meant.
@@ -82,6 +83,11 @@ class Recall:
             for own in made:
                 lines += _decision(own) if private or own.forecast.role == "champion" else []
             lines += _what_it_saw(recorded.snapshot) if private else []
+        sales = [sale for sale in self.book.sales_on(key) if private or sale.role == "champion"]
+        lines += (
+            f"On {sale.decided_at:%F %H:%M} UTC the {sale.role} ({sale.genome}) {sale.in_words()}"
+            for sale in sales[-BETS:]
+        )
         if market.unanswered:
             lines.append(
                 f"On {market.forecast_at:%F %H:%M} UTC it was priced at {market.price:.1%}, but no "
@@ -108,15 +114,19 @@ class Recall:
         champion, accounts = lineup(self.workspace).champion, self.book.state.accounts.values()
         held = [bet for own in accounts for bet in own.open.values() if bet.role == "champion"]
         held.sort(key=attrgetter("decided_at"))
-        settled, net_usd = self.book.champions_settled()
+        held_usd = {
+            bet.id: self.book.position(bet)["stake_usd"] for bet in held[-LISTED_POSITIONS:]
+        }
+        settled, closed_early, net_usd = self.book.champions_ended()
+        early = f" and {closed_early:,} closed early" * bool(closed_early)
         lines = [
             f"The champion is {champion.name}." if champion else "Nothing is promoted.",
             f"{counted(self.book.markets_forecast(), 'market')} forecast so far. "
-            f"{counted(settled, 'paper bet')} settled, for a net of {usd(net_usd, True)}; "
+            f"{counted(settled, 'paper bet')} settled{early}, for a net of {usd(net_usd, True)}; "
             f"{len(held):,} open.",
         ]
         return lines + [
-            f"Open: {usd(bet.stake_usd)} on {bet.label} at {bet.ask:.1%} in {bet.question} "
+            f"Open: {usd(held_usd[bet.id])} on {bet.label} at {bet.ask:.1%} in {bet.question} "
             f"({bet.key})"
             for bet in reversed(held[-LISTED_POSITIONS:])
         ]
@@ -152,7 +162,10 @@ def _decision(decision: PaperDecision) -> list[str]:
         why = _SKIPPED.get(own.skipped, f"the limit {own.skipped} left no room")
         lines.append(f"  It did not bet: {why}.")
     if bet:
-        fate = f"It settled for a net of {usd(settle.net_usd, True)}." if settle else "It is open."
+        fate = "It is open."
+        if settle:
+            how = "was closed early" if settle.status == "sold" else "settled"
+            fate = f"It {how} for a net of {usd(settle.net_usd, True)}."
         lines.append(
             f"  It bet {usd(bet.stake_usd)} on paper on {bet.label} at {bet.ask:.1%}, with an edge "
             f"of {100 * bet.edge:.1f} points and a fee of {usd(bet.fee_usd)}; {bet.bound} set the "

@@ -124,13 +124,14 @@ class Site:
                 "id": id_,
                 "role": role,
                 "settled": accounts[id_].settled if id_ in accounts else 0,
+                "closed_early": accounts[id_].closed_early if id_ in accounts else 0,
                 **self._standings(running).totals(id_),
             }
             for id_, role in roles.items()
         ]
 
     def _standings(self, running: Lineup) -> Standings:
-        """Kept, with their figures, until a market resolves or the champion changes."""
+        """Kept, with their figures, until a resolution, a sale or a new champion."""
         key = self._book.state.last_outcome, running.champion.at if running.champion else None
         if key not in self._scored:
             self._scored = {key: Standings(self._book, running.champion)}

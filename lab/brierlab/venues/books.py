@@ -69,19 +69,24 @@ def usable_mid(bid: float | None, ask: float | None) -> float | None:
 def quote_from_book(book: Book, stake_usd: float) -> Quote | None:
     """The mid of the touch, with what each side costs on average for ``stake_usd``.
 
-    Each depth is the part of that stake the side can absorb, so the quoted prices hold for any
-    stake within it. None means that the book gives no usable price.
+    Each depth is the most that the side can absorb at that average: the whole of its best level, if
+    the stake fits inside that. So the quoted prices hold for any stake within it. None means that
+    the book gives no usable price.
     """
     bid = max((level.price for level in book.bids), default=None)
     ask = min((level.price for level in book.asks), default=None)
     mid = usable_mid(bid, ask)
-    if mid is None:
+    if bid is None or ask is None or mid is None:
         return None
     yes, no = walk(book, "yes", stake_usd=stake_usd), walk(book, "no", stake_usd=stake_usd)
     return Quote(
         mid,
         bid if no.price is None else complement(no.price),
         ask if yes.price is None else yes.price,
-        round(yes.stake_usd, 9),
-        round(no.stake_usd, 9),
+        round(max(yes.stake_usd, ask * _shares_at(book.asks, ask)), 9),
+        round(max(no.stake_usd, complement(bid) * _shares_at(book.bids, bid)), 9),
     )
+
+
+def _shares_at(levels: Iterable[Level], price: float) -> float:
+    return math.fsum(level.shares for level in levels if level.price == price)

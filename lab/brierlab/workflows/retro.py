@@ -29,11 +29,15 @@ class Grade:
 
 
 class Retro(Result):
-    """A daily retro has only errors and patterns; a weekly one adds grades and proposals."""
+    """A daily retro has only errors and patterns; a weekly one adds grades and proposals.
+
+    ``net_usd`` counts a sale when it was made, and not again when its market resolves.
+    """
 
     period: str
     until: datetime
     settled: int
+    sales: int
     net_usd: float
     errors: list[str]
     patterns: list[str]
@@ -49,9 +53,10 @@ class Retro(Result):
                 f"{proposal.id}  {proposal.why}" for proposal in self.proposals
             ],
         }
+        sales = f" and it made {counted(self.sales, 'sale')}" * bool(self.sales)
         lines = [
             f"In the {self.period} to {self.until:%Y-%m-%d %H:%M} UTC, "
-            f"{counted(self.settled, 'forecast')} of the champion settled, "
+            f"{counted(self.settled, 'forecast')} of the champion settled{sales}, "
             f"for {usd(self.net_usd, signed=True)} after all costs."
         ]
         for title, items in sections.items():
@@ -64,13 +69,15 @@ def retro(
 ) -> Retro:
     """Look back over the last day or week. Nothing is written."""
     workspace, now = open_workspace(workspace), now or datetime.now(UTC)
-    since, settled, net_usd, worst = now - timedelta(days=7 if weekly else 1), 0, 0.0, []
+    since, settled, worst = now - timedelta(days=7 if weekly else 1), 0, []
     with open_book(workspace) as book:
+        sales, net_usd = book.champions_sales(since, now)
         for rows in forecast_rows(
             book, champions=True, settled_after=since - MICROSECOND, words=True
         ):
             recent = rows[rows["settled_at"] <= now]
-            settled, net_usd = settled + len(recent), net_usd + float(recent["net_usd"].sum())
+            settled += len(recent)
+            net_usd += float(recent["resolution_net_usd"].sum())
             worst.append(worst_events(recent))
         found = settled_tallies(book, _WEEKLY * weekly, {"patterns": now - PATTERN_WINDOW})
         grades, proposals = [], []
@@ -82,6 +89,7 @@ def retro(
             period="week" if weekly else "day",
             until=now,
             settled=settled,
+            sales=sales,
             net_usd=net_usd,
             errors=largest_errors(worst),
             patterns=losing_patterns(found["patterns"]),

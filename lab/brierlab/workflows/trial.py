@@ -150,11 +150,14 @@ def paired(
 
     Their own accounts would not do: the challenger starts with all its positions free. A market
     waits for its deadline, since those that settle before it are mostly the ones that paid YES.
+    Bets are held to the end, and a snapshot that neither could buy is no evidence.
     """
     players = [_Player(own, limits) for own in (champion, challenger)]
     facts, plays, unanswered = [], [], 0
     for event, payout, seen in settled_since_start(book, challenger.id):
         if not seen.snapshot.book or (seen.snapshot.deadline or now) > now:
+            continue
+        if not any(player.can_enter(seen) for player in players):
             continue
         forecasts = [player.forecast(seen) for player in players]
         if any(own.needs for own in forecasts):
@@ -175,6 +178,10 @@ class _Player:
         self._genome, self._limits = promotion.pinned(), limits
         self._recipes = promotion.recipes
         self._staked_usd: dict[int, float] = defaultdict(float)
+
+    def can_enter(self, seen: RecordedSnapshot) -> bool:
+        genes = self._genome.genes(seen.snapshot.category)
+        return decide.can_enter(genes, seen.snapshot, self._limits)
 
     def forecast(self, seen: RecordedSnapshot) -> decide.Forecast:
         answers = {

@@ -152,6 +152,7 @@ def _digest(workspace: Workspace, told: Told, now: datetime) -> Iterator[Alert]:
         f"Last 24 hours: {counted(len(ticks), 'tick')}, "
         f"{counted(sum(tick.forecasts for tick in ticks), 'forecast')}, "
         f"{counted(sum(tick.bets for tick in ticks), 'paper bet')}, "
+        f"{counted(sum(tick.sales for tick in ticks), 'sale')}, "
         f"{sum(tick.settled for tick in ticks):,} settled, "
         f"{usd(sum(tick.spent_usd for tick in ticks))} on models."
     )
