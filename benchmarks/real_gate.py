@@ -1,17 +1,20 @@
 """How often the real-money gate unlocks with no edge, how many events a real edge needs, and
-how often it benches an edge that is steady, and how soon one that has died.
+how often it benches an edge that is steady, and how soon one that has died. Then the same for
+positions that close early, on the markets of `moving_prices`.
 
 Everything is simulated, and the gate is read after every bet and every settle.
 """
 
 import argparse
+import math
 import random
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from statistics import quantiles
 
+import moving_prices
 from brierlab.core.log import START, JournalEntry
 from brierlab.gates.edge_test import mixed
 from brierlab.gates.real_money import Gate, gate_status
@@ -116,9 +119,69 @@ def print_benching(runs: range) -> None:
         cells = [f"{share:.1%}" for share in shares]
         for then in (0.0, -0.05):
             found = (events_to_bench(s, edge, then, 9999, category) or 9999 for s in runs)
-            low, median, high = quantiles(found)
-            cells.append(f"{median:,.0f} ({low:,.0f} to {high:,.0f})")
+            cells.append(_quartiles(found))
         print(f"  {category}, {edge * 100:.0f} points: {' | '.join(cells)}", flush=True)
+
+
+def closing_early(
+    seed: int, strategy: str, events: int, edge: float = 0.0, at_once: int = 30
+) -> tuple[float, int | None]:
+    """A first record's highest evidence, and the events that it took to unlock, if it did."""
+    rng, gate, highest = random.Random(seed), Gate(), 0.0
+    for entry in moving_prices.record(rng, strategy, edge, events, at_once):
+        gate.apply(entry)
+        (trial,) = gate.trials.values()
+        highest = max(highest, mixed(trial.worst))
+        if trial.state == "unlocked":
+            return math.exp(highest), trial.settled_events
+    return math.exp(highest), None
+
+
+def closing_early_to_bench(
+    seed: int, strategy: str, edge: float, then: float, most: int
+) -> int | None:
+    """As `events_to_bench`."""
+    rng, gate, made, at_once = random.Random(seed), Gate(), 0, 30
+    unlocked_at = None
+    while unlocked_at is None or made < unlocked_at + most:
+        size = edge if unlocked_at is None else then
+        for entry in moving_prices.record(rng, strategy, size, at_once, at_once, made):
+            gate.apply(entry)
+        made += at_once
+        (trial,) = gate.trials.values()
+        if unlocked_at is None and trial.state == "unlocked":
+            unlocked_at = made
+        elif unlocked_at is not None and trial.benched_at:
+            return max(trial.events_before - unlocked_at, 1)
+    return None
+
+
+def print_closing_early(runs: range, events: int) -> None:
+    print(f"Simulated fair prices that move, no fee or spread, {events} events, {len(runs)} runs:")
+    print("runs whose evidence reached 5 (at most 20% may), 20 (5%) and 220, which unlocks")
+    for strategy in moving_prices.STRATEGIES:
+        for at_once in (1, 30):
+            found = [closing_early(seed, strategy, events, 0.0, at_once) for seed in runs]
+            counts = [sum(highest >= bar for highest, _ in found) for bar in (5, 20, 220)]
+            print(f"  {strategy}, {at_once} open: {' | '.join(map(str, counts))}", flush=True)
+    few = runs[:100]
+    print(
+        f"Simulated edge that the price soon takes in, {len(few)} runs: events to unlock; benched"
+    )
+    print("within 1,000 events if it lasts; events to bench it once it is gone: median (quartiles)")
+    for strategy in ("hold", "take profit", "quick exit", "stop loss"):
+        for edge in (0.10, 0.05):
+            unlock = [closing_early(seed, strategy, 9999, edge)[1] or 9999 for seed in few]
+            steady = [closing_early_to_bench(seed, strategy, edge, edge, 1000) for seed in few]
+            dead = [closing_early_to_bench(s, strategy, edge, 0.0, 9999) or 9999 for s in few]
+            benched = f"{sum(at is not None for at in steady) / len(few):.0%}"
+            cells = _quartiles(unlock), benched, _quartiles(dead)
+            print(f"  {strategy}, {edge * 100:.0f} points: {' | '.join(cells)}", flush=True)
+
+
+def _quartiles(values: Iterable[int]) -> str:
+    low, median, high = quantiles(values)
+    return f"{median:,.0f} ({low:,.0f} to {high:,.0f})"
 
 
 def seconds_to_read_a_year() -> list[float]:
@@ -145,8 +208,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--events", type=int, default=400, help="for each record, with no edge")
+    parser.add_argument("--only-sales", action="store_true", help="only positions that close early")
     options = parser.parse_args()
     runs = range(options.runs)
+    print_closing_early(runs, options.events)
+    if options.only_sales:
+        return
     print_benching(runs)
     whole, resumed = seconds_to_read_a_year()
     print(f"A simulated year of 54,750 events: {whole:.1f} s to fold, {resumed:.3f} s thereafter")
@@ -159,9 +226,8 @@ def main() -> None:
     print("Simulated edge after fees at even odds: events to unlock, median (quartiles)")
     for edge in (0.15, 0.10, 0.05, 0.03):
         for rank in (1, 30):
-            low, median, high = quantiles(events_to_unlock(seed, edge, rank) for seed in runs)
-            print(f"  {edge * 100:2.0f} points, record {rank:2}: {median:,.0f}", end=" ")
-            print(f"({low:,.0f} to {high:,.0f})")
+            found = _quartiles(events_to_unlock(seed, edge, rank) for seed in runs)
+            print(f"  {edge * 100:2.0f} points, record {rank:2}: {found}")
 
 
 if __name__ == "__main__":

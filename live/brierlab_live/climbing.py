@@ -38,32 +38,40 @@ class Climbs:
     led_to_bets: Counter[str] = field(default_factory=Counter)
 
     def next_wave(self) -> list[tuple[str, Candidate]]:
-        """The answers to ask for now: any that are free, else the largest divergences' next."""
+        """The answers to ask for now: any that are free, else those that could lead to an exit.
+
+        Then come the largest divergences' next, and last the held markets that have no exit.
+        """
         waiting = self._advance()
         if self.demand.runner.on_trial:
             return waiting
         if free := [(needs, one) for needs, one in waiting if needs in self.demand.free]:
             return free
+        # No limit stands in a sale's way.
+        selling = {own[1].key: own for own in waiting if self.demand.could_sell(own[1].snapshot)}
+        exits = [(needs, one) for needs, one in selling.values() if self._exits(one)]
+        buying = [(needs, one) for needs, one in waiting if one.key not in selling]
+        wave = exits or self._with_room(buying, bool(selling)) or list(selling.values())
+        self.asked.update(needs for needs, _ in wave)
+        return wave
+
+    def _with_room(
+        self, waiting: list[tuple[str, Candidate]], may_sell: bool
+    ) -> list[tuple[str, Candidate]]:
+        """As many as there are orders left for. Those with none are given up."""
         wave: list[tuple[str, Candidate]] = []
         taken, in_event = 0.0, defaultdict[str, float](float)
-        selling = {one.key for _, one in waiting if self.demand.could_sell(one.snapshot)}
         for needs, one in waiting:
-            if one.key in selling:
-                # No limit stands in a sale's way. Without an exit, it lets new markets go first.
-                if not taken:
-                    wave.append((needs, one))
-                continue
             left, event = self._orders_left(one), one.snapshot.event_id
             share = min(CAUTION * (self.led_to_bets[needs] + 1) / (self.asked[needs] or 1), 1.0)
             if why := self._shut(one) or exhausted(left):
-                if not (selling and why in FREED_BY_SALES):  # else it waits to see
+                if not (may_sell and why in FREED_BY_SALES):  # else it waits to see
                     self._give_up(one, why)
             elif in_event[event] + share <= left.pop("max_event_usd"):
                 if (taken := taken + share) > min(left.values()):
                     break
                 wave.append((needs, one))
                 in_event[event] += share
-        self.asked.update(needs for needs, _ in wave)
         return wave
 
     def follow(self, champion: Climbs) -> None:
@@ -109,10 +117,8 @@ class Climbs:
             if so_far.needs is not None:
                 heard = [answer.probability for n in so_far.bought if (answer := answers[n])]
                 last = next((p for p in reversed(heard) if p is not None), snapshot.quote.price)
-                # Exits come first, and other held markets last. In a tie, what another genome has
-                # asked about is first.
-                place = 0 if self._exits(one) else 1 + (one.key in self.demand.for_sale)
-                rank = place, -abs(last - snapshot.quote.price)
+                # Adding to a position comes last, and what another genome has asked about first.
+                rank = one.key in self.demand.holds, -abs(last - snapshot.quote.price)
                 waiting.append(((*rank, not self.answered.has(one.key)), so_far.needs, one))
             elif not so_far.bought and self._went_without(one):
                 # A trial has to be told how often its edit went without.

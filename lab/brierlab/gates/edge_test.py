@@ -3,6 +3,9 @@
 A gambler who starts with 1 and puts a fixed fraction of their wealth on each event's net cannot
 expect to gain when there is no edge, so they ever reach 1/α with probability at most α (Ville's
 inequality), however often anyone looks. The test's wealth is the mean over several fractions.
+
+Selling early changes none of that. At fair prices a position's worth is a martingale, which no rule
+for when to stop can give a gain, and the wealth that counts open bets as lost is never above it.
 """
 
 import math
@@ -12,10 +15,12 @@ from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from brierlab.gates.fading import Fading
+from brierlab.journal.paper import UNSOLD, Sold
 
 FRACTIONS = (0.05, 0.1, 0.2, 0.4, 0.8)
 # The most that one event can lose, in event caps: fees come on top of the cap. Any further stake
-# on it gets no weight, which is settled before its outcome and so favours neither result.
+# on it gets no weight, which is settled before its outcome and so favours neither result. A bet
+# that is closed early gives back the room that it fetched, which no correction can take away.
 EVENT_ROOM = 1.2
 # A benched record starts again, and one with no edge returns at most this often.
 RETURN_ALPHA = 0.025
@@ -39,16 +44,31 @@ class Wager(NamedTuple):
 
 @dataclass(slots=True)
 class Stake:
-    """One bet. ``weight`` turns its dollars into event caps; ``paid_usd`` is None while open."""
+    """One bet. ``weight`` turns its dollars into event caps; ``paid_usd`` is None while open.
+
+    ``spread_usd`` is its standard deviation at fair prices, if held to the end. ``paid_usd``
+    includes ``fetched_usd``, for the fraction ``sold``. Both are known only once it has ended.
+    """
 
     weight: float
     cost_usd: float
+    spread_usd: float
     paid_usd: float | None = None
+    sold: float = 0.0
+    fetched_usd: float = 0.0
+
+    @property
+    def closed_early(self) -> bool:
+        return self.sold == 1
 
 
 @dataclass(slots=True)
 class Event:
-    """``research`` and ``spread`` are in event caps. The watch has ``counted`` that much net."""
+    """``research`` and ``spread`` are in event caps. The watch has ``counted`` that much net.
+
+    ``spread`` is that of the most that it held at once. It is ``sold_out`` if its last bet to end
+    was closed early: then its outcome is still to come.
+    """
 
     stakes: dict[str, Stake] = field(default_factory=dict)
     research: float = 0.0
@@ -56,10 +76,34 @@ class Event:
     settled_at: datetime | None = None
     is_waiting: bool = True
     counted: float | None = None
+    sold_out: bool = False
 
     @property
     def is_open(self) -> bool:
         return any(stake.paid_usd is None for stake in self.stakes.values())
+
+    def takes(self, wager: Wager) -> bool:
+        """Round trips stay one gamble, or a market with a quirk in its prices would pass for many.
+
+        Once they have lost their room they start another, so that further losses count in full.
+        """
+        needed = wager.cost_usd / wager.event_cap_usd
+        return self.is_open or (self.sold_out and self.room() >= needed)
+
+    def room(self) -> float:
+        return EVENT_ROOM - sum(
+            stake.weight * (stake.cost_usd - stake.closed_early * stake.fetched_usd)
+            for stake in self.stakes.values()
+        )
+
+    def held_spread(self) -> float:
+        return sum(own.weight * own.spread_usd * (1.0 - own.sold) for own in self.stakes.values())
+
+    def borne_variance(self) -> float:
+        """At fair prices, a sale's squared net is on average the variance that it bore."""
+        stakes = self.stakes.values()
+        of_sales = sum(own.weight * (own.fetched_usd - own.sold * own.cost_usd) for own in stakes)
+        return self.held_spread() ** 2 + of_sales**2
 
     def nets(self) -> tuple[float, float]:
         """The net in event caps with open bets counted as lost, and with them left out."""
@@ -100,30 +144,40 @@ class EdgeTest:
 
     def bet(self, wager: Wager) -> None:
         event = self.events.get(self.latest.get(wager.event_id, ""))
-        if event is None or not event.is_open:
+        if event is None or not event.takes(wager):
             # The event's earlier results are known by now, so this is a fresh gamble.
             event = self.events[wager.id] = Event()
             self.latest[wager.event_id] = wager.id
             insort(self.waiting, (wager.due, wager.id), key=lambda waiting: waiting[0])
+        elif not event.is_open:
+            self.settled_events -= 1
+            event.settled_at = None
         before, cost_usd = event.nets(), wager.cost_usd
-        room = EVENT_ROOM - sum(stake.weight * stake.cost_usd for stake in event.stakes.values())
-        weight = min(1.0 / wager.event_cap_usd, max(room, 0.0) / cost_usd)
+        weight = min(1.0 / wager.event_cap_usd, max(event.room(), 0.0) / cost_usd)
         charge = wager.research_usd / wager.event_cap_usd
-        event.stakes[wager.id] = Stake(weight, cost_usd)
-        event.spread += weight * math.sqrt(cost_usd * max(wager.shares - cost_usd, 0.0))
+        spread_usd = math.sqrt(cost_usd * max(wager.shares - cost_usd, 0.0))
+        event.stakes[wager.id] = Stake(weight, cost_usd, spread_usd)
+        event.spread = max(event.spread, event.held_spread())
         event.research += charge
         self.open_bets += 1
         self.net_usd -= wager.research_usd
         self._rescore(before, event, charge)
 
-    def settle(self, event_id: str, bet: str, paid_usd: float, at: datetime) -> None:
+    def settle(
+        self, event_id: str, bet: str, paid_usd: float, at: datetime, sold: Sold = UNSOLD
+    ) -> None:
+        """``paid_usd`` is for what was still held."""
         if event := self._holding(bet, self.latest.get(event_id, "")):
             before, stake = event.nets(), event.stakes[bet]
-            stake.paid_usd = paid_usd
+            stake.sold, stake.fetched_usd = (
+                sold.fraction,
+                max(sold.proceeds_usd - sold.fee_usd, 0.0),
+            )
+            stake.paid_usd = paid_usd + stake.fetched_usd
             self.open_bets -= 1
-            self.net_usd += paid_usd - stake.cost_usd
+            self.net_usd += stake.paid_usd - stake.cost_usd
             if not event.is_open:
-                event.settled_at = at
+                event.settled_at, event.sold_out = at, stake.closed_early
                 self.settled_events += 1
             self._rescore(before, event)
             if not (event.is_open or event.is_waiting):
@@ -194,10 +248,10 @@ class EdgeTest:
 
     def _count(self, event: Event, now: datetime) -> None:
         net, earlier = event.nets()[1] - event.research, event.counted
-        spread = event.spread if earlier is None else 0.0
+        risk = (event.spread, event.borne_variance()) if earlier is None else (0.0, 0.0)
         event.counted = net
         # The watch outlives a correction, or each one would put off the benching of a decay.
-        self.fading.add(net - (earlier or 0.0), spread, watching=self.was_unlocked)
+        self.fading.add(net - (earlier or 0.0), *risk, watching=self.was_unlocked)
         if self.fading.gone:
             self._bench(now)
 

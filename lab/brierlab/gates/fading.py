@@ -15,12 +15,15 @@ SMALLEST_EDGE = 0.05
 LUCK_ERRORS = 1.0
 # The usual size of a gamble follows about this many events, since stakes may change.
 RECENT_EVENTS = 50
+# However early bets are sold, they are taken to bear this share of the variance of holding them.
+LEAST_BORNE = 0.01
 
 
 @dataclass
 class Fading:
     """A ``spread`` is the standard deviation that an event's net would have at fair prices.
 
+    That is if it is held to the end. Selling early lowers the variance that is ``borne``.
     ``edge`` and ``excess``, its variance over the fair one, are as of the last time that there was
     no ``doubt``.
     """
@@ -30,6 +33,7 @@ class Fading:
     net_squares: float = 0.0
     spreads: float = 0.0
     spread_squares: float = 0.0
+    borne: float = 0.0
     recent_variance: float = 0.0
     edge: float = SMALLEST_EDGE
     excess: float = 1.0
@@ -39,7 +43,7 @@ class Fading:
     def gone(self) -> bool:
         return self.doubt >= math.log1p(EVENTS_PER_MISTAKE * self.edge**2 / self.excess / 2)
 
-    def add(self, net: float, spread: float, watching: bool) -> None:
+    def add(self, net: float, spread: float, borne: float, watching: bool) -> None:
         """A ``spread`` of zero amends the net of an event that was added before."""
         if spread:
             self.events += 1
@@ -52,8 +56,10 @@ class Fading:
             self.doubt = max(self.doubt + weight * (self.edge * spread / 2 - net), 0.0)
         self.nets, self.net_squares = self.nets + net, self.net_squares + net**2
         self.spreads, self.spread_squares = self.spreads + spread, self.spread_squares + spread**2
+        self.borne += borne
         if not self.doubt:
+            exposed = min(max(self.borne / self.spread_squares, LEAST_BORNE), 1.0)
             variance = self.net_squares - self.nets**2 / self.events
-            self.excess = max(variance / self.spread_squares, 1.0)
+            self.excess = max(variance / self.spread_squares, exposed)
             lowered = self.nets - LUCK_ERRORS * math.sqrt(self.excess * self.spread_squares)
-            self.edge = max(lowered / self.spreads, SMALLEST_EDGE)
+            self.edge = max(lowered / self.spreads, SMALLEST_EDGE * math.sqrt(exposed))

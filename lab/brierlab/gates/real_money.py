@@ -13,6 +13,8 @@ from brierlab.core.checkpoint import derive
 from brierlab.core.display import Result, counted, data_frame, usd
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.gates.edge_test import EdgeTest, State, Wager, mixed
+from brierlab.journal.paper import Sold
+from brierlab.record.layout import OF_SALES
 from brierlab.record.lineup import lineup
 from brierlab.record.posting import BET_DISPUTE_WINDOW
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
@@ -70,7 +72,7 @@ class Standing:
 class Gate:
     """One trial for each record. Those with a broker take ``slots`` in the order of first bets."""
 
-    VERSION: ClassVar[int] = 4
+    VERSION: ClassVar[int] = 5
     KINDS: ClassVar[tuple[str, ...]] = ("bet", "settle", "correction", "repair", "tick")
 
     cursor: Cursor = START
@@ -84,7 +86,9 @@ class Gate:
         if entry.kind == "bet" and data["role"] == "champion":
             self._bet(data, entry.at)
         elif entry.kind == "settle" and data["role"] == "champion":
-            self._trial(data).settle(data["event_id"], data["id"], _earned_usd(data), entry.at)
+            sold = Sold(*(data.get(name, 0.0) for name in OF_SALES))
+            paid_usd = _earned_usd(data, sold)
+            self._trial(data).settle(data["event_id"], data["id"], paid_usd, entry.at, sold)
         elif entry.kind == "correction":
             for trial in self.trials.values():
                 for bet in data["bets"]:
@@ -175,11 +179,12 @@ def _lineage(bet: dict[str, Any]) -> str:
     return str(bet.get("lineage") or bet["genome"])
 
 
-def _earned_usd(settle: dict[str, Any]) -> float:
+def _earned_usd(settle: dict[str, Any], sold: Sold) -> float:
     """What a bet paid. One placed after its market had resolved was no forecast, and cannot win."""
     decided, resolved = settle["decided_at"], settle["resolved_at"]
     late = resolved and datetime.fromisoformat(resolved) < datetime.fromisoformat(decided)
-    return float(min(settle["paid_usd"], settle["stake_usd"]) if late else settle["paid_usd"])
+    most_usd = settle["stake_usd"] - sold.proceeds_usd if late else math.inf
+    return float(min(settle["paid_usd"], max(most_usd, 0.0)))
 
 
 def _standing(key: str, trial: EdgeTest, genomes: dict[str, str]) -> Standing:

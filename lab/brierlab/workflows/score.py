@@ -77,7 +77,8 @@ def _headline(row: dict[Any, Any]) -> str:
         interval = interval_text(row["brier_delta_low"], row["brier_delta_high"])
         text += f", Brier delta {row['brier_delta']:+.4f}{interval}"
     net = usd(row["net_usd"], signed=True)
-    return f"{text}; {counted(row['bets'], 'bet')}, {net} on settled markets and sales after all costs."
+    bets = counted(row["bets"], "bet")
+    return f"{text}; {bets}, {net} on settled markets and sales after all costs."
 
 
 def _abstaining(row: dict[Any, Any]) -> str:
