@@ -17,7 +17,9 @@ from support.venues import FakeVenues, Market
 # By the broker's name. Each is imported when its tests run, and skipped if its extra is missing.
 EXCHANGES = {
     "pearl": "support.broker_exchanges:PearlExchange",
+    "polymarket": "support.polymarket_exchange:PolymarketExchange",
     "manifold": "support.broker_exchanges:ManifoldExchange",
+    "kalshi": "support.kalshi_exchange:KalshiExchange",
 }
 
 # refused: the venue says, in its usual way, that it has not placed the order.
