@@ -2,15 +2,18 @@
 
 import json
 import shutil
+from collections import Counter
 from datetime import timedelta
 
 import pytest
 
 import brierlab
 from brierlab.journal.paper import Sold
+from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
 from brierlab.research.ask import Researcher
 from brierlab.venues.books import make_book, quote_from_book
+from brierlab.workflows.trial import paired
 from brierlab_live.trade import settlement
 from brierlab_strategy.records import Resolution
 from support.paper_loop import ladder, open_bets
@@ -195,6 +198,28 @@ def test_a_market_outside_the_band_or_horizon_takes_no_place_in_a_tick(loop, ven
     assert (result.tick.funnel["out_of_scope"], result.tick.spent_usd) == (2, pytest.approx(0.01))
 
 
+def test_a_trial_counts_only_events_that_the_band_lets_it_bet_on(loop, venues):
+    loop.promote(ladder("hint", min_price=0.3, max_price=0.7))
+    edit = ladder("paid", min_price=0.3, max_price=0.7, exit_edge=0.0)
+    brierlab.live.challenge(edit, workspace=loop.workspace)
+    loop.settings(explore_share=1.0, daily_model_usd=1.0)
+    markets = [venues.add(price=price, rules="hint=0.7") for price in (0.1, 0.4)]
+    loop.tick()
+    assert Counter(own["skipped"] for own in loop.entries("forecast")) == {
+        "out_of_scope": 2,
+        None: 2,
+    }
+    for market in markets:
+        venues.resolve(market, 1.0)
+    loop.tick(8 * DAY)
+    running = lineup(loop.workspace)
+    with open_book(loop.workspace) as book:
+        both = running.champion, *running.challengers.values()
+        pairs, unanswered = paired(book, *both, loop.workspace.limits(), venues.now)
+    assert (list(pairs.price), unanswered) == ([0.4], 0)
+    assert pairs.champion["yes_shares"] == pairs.challenger["yes_shares"] > 0
+
+
 def succeed(loop, genome):
     """Promote it as a verdict would."""
     start = lineup(loop.workspace).champion.id
@@ -244,7 +269,7 @@ def test_both_sides_from_an_earlier_release_take_one_slot_and_are_netted(loop, v
 
 
 def test_after_a_repair_that_loses_a_sale_the_shares_are_held_again(loop, venues, tmp_path):
-    market, workspace = holding(loop), loop.workspace
+    market, workspace = holding(loop, ladder("hint", exit_edge=0.0, min_price=0.3)), loop.workspace
     for price, shares in ((0.72, 10), (0.9, 100)):
         venues.move(market, price, [(price, shares)], [(0.96, 100)])
         loop.tick()

@@ -15,9 +15,9 @@ from pydantic_core import to_json
 
 from brierlab_strategy.errors import InputError
 
-FORMAT = 2
-# Only these need it. A release that knew no sales would pass over one and misstate the cash.
-_KINDS_OF_FORMAT_2 = ("sale",)
+FORMAT, NEWEST_FORMAT = 1, 2
+# A release that knew no sales would pass over one and misstate the cash, so it must refuse them.
+_FORMAT_OF_KIND = {"sale": 2}
 SEAL_BYTES = len(',"hash":""}\n') + 64
 OPENING_BYTES = 160
 _OPENING = re.compile(rb'\{"format":\d+,"seq":(\d+),"at":"([^"]*)"(?:,"kind":"([^"]*)")?')
@@ -67,7 +67,7 @@ def opening(line: bytes) -> Opening | None:
 def seal(
     last: Cursor, at: datetime | str, kind: str, data: Mapping[str, Any]
 ) -> tuple[bytes, Cursor]:
-    version = FORMAT if kind in _KINDS_OF_FORMAT_2 else 1
+    version = _FORMAT_OF_KIND.get(kind, FORMAT)
     fields = {"format": version, "seq": last.seq + 1, "at": at, "kind": kind, "data": data}
     return close(to_json(fields, inf_nan_mode="null")[:-1], last)
 

@@ -264,7 +264,7 @@ class Journal:
 
     def _open(self, line: bytes, cursor: Cursor, previous: str) -> JournalEntry:
         fields = from_json(line)
-        check_format(fields["format"], lines.FORMAT, f"{self.path}, line {cursor.seq}")
+        check_format(fields["format"], lines.NEWEST_FORMAT, f"{self.path}, line {cursor.seq}")
         if fields["seq"] != cursor.seq or fields["prev"] != previous:
             raise self._damaged(f"a line was removed, added or moved at line {cursor.seq}")
         return _entry(fields, cursor.offset - len(line), cursor)
