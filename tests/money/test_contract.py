@@ -184,7 +184,8 @@ def test_a_kill_at_every_step_leaves_one_order_and_a_true_record(desk, monkeypat
         killed = killer.run(send, fuse)
         send()
         desk.recover()
-        assert len(orders := sent(desk, action, market)) <= 1
+        orders = sent(desk, action, market)
+        assert len(orders) <= 1
         lost += [fuse] * (not orders)
         if not killed:
             break

@@ -1,8 +1,9 @@
-"""Random days of trouble, and a kill at every step, judged by the brokers' own records."""
+"""Random days of trouble, with purchases, sales and kills, judged by the brokers' own records."""
 
 import random
 import subprocess
-from collections import Counter, defaultdict
+from collections import defaultdict
+from functools import partial
 
 import pytest
 
@@ -11,16 +12,13 @@ from brierlab.core.log import Journal
 from brierlab.gates.halt import is_halted
 from brierlab_live.real.halt import halt, resume
 from support.brokers import FAULTS
+from support.killer import Killed
 
 CAPS = {"max_bet_usd": 3.0, "max_daily_usd": 10.0, "max_open": 5, "max_event_usd": 4.5}
-STEPS = ["order"] * 6 + ["account", "history", "preview", "top-up", "sweep", "redeem"]
+STEPS = ["order"] * 6 + ["account", "history", "preview", "top-up", "return", "sweep", "redeem"]
 
 
-class Killed(BaseException):
-    """Nothing catches it and nothing cleans up after it, like SIGKILL."""
-
-
-class Killer:
+class Saboteur:
     """Dies before the n-th request, script or write, or halfway through one; and fakes timeouts."""
 
     def __init__(self, monkeypatch):
@@ -67,14 +65,23 @@ class Killer:
 
 def check_caps(trader):
     brokers, markets = trader.brokers, trader.venues.markets
-    assert set(Counter(order["market_id"] for order in brokers.sent).values()) <= {1}
+    sent = [
+        (order["market_id"], order.get("nets") or order.get("side") == "sell")
+        for order in brokers.sent
+    ]
+    assert len(sent) == len(set(sent))
     days, events = defaultdict(float), defaultdict(float)
-    held = [fill for fill in brokers.fills if not markets[fill.market_id].resolved]
-    for fill in brokers.fills:
+    bought = [fill for fill in brokers.fills if fill.shares > 0]
+    sold = {fill.market_id: -fill.shares for fill in brokers.fills if fill.shares < 0}
+    kept = {fill.market_id: fill.shares - sold.get(fill.market_id, 0) for fill in bought}
+    held = [f for f in bought if kept[f.market_id] >= 0.01 and not markets[f.market_id].resolved]
+    for fill in bought:
         assert fill.stake <= CAPS["max_bet_usd"] + 1e-9
         days[fill.at.date()] += fill.stake + fill.fee
     for fill in held:
-        events[fill.venue, markets[fill.market_id].event] += fill.stake
+        events[fill.venue, markets[fill.market_id].event] += (
+            fill.stake * kept[fill.market_id] / fill.shares
+        )
     assert max(days.values(), default=0) <= CAPS["max_daily_usd"] + 1e-6
     assert max(events.values(), default=0) <= CAPS["max_event_usd"] + 1e-6
     assert len(held) <= CAPS["max_open"]
@@ -93,9 +100,15 @@ def check_books_agree(trader):
     resume(workspace=trader.workspace)
     trader.settle()
     record = trader.record()
-    ours = {o["market_id"]: (o["shares"], o["cost_usd"]) for o in record["orders"] if o["shares"]}
+    ours = {
+        (o["market_id"], o["action"] == "buy"): (o["shares"], o["cost_usd"] - o["proceeds_usd"])
+        for o in record["orders"]
+        if o["shares"]
+    }
     theirs = {
-        fill.market_id: pytest.approx((fill.shares, fill.stake + fill.fee), abs=1e-5)
+        (fill.market_id, fill.shares > 0): pytest.approx(
+            (abs(fill.shares), fill.stake + fill.fee), abs=1e-5
+        )
         for fill in trader.brokers.fills
     }
     assert not record["unknown"] and ours == theirs
@@ -117,17 +130,23 @@ def stir(rng, trader, market):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch, seed):
-    rng, killer, brokers = random.Random(seed), Killer(monkeypatch), trader.brokers
+    rng, killer, brokers = random.Random(seed), Saboteur(monkeypatch), trader.brokers
     trader.configure(**CAPS, max_daily_loss_usd=8)
+    bets = {}
     for _ in range(45):
         venue, event = rng.choice(["polymarket", "manifold"]), str(rng.randrange(4))
         market = trader.venues.add(venue, rng.randrange(12, 80) / 100, event=event)
         # Under so large an event cap, no run of bad luck benches the category.
         bet = trader.paper(market, rng.choice(["yes", "no"]), max_event_usd=1e6)
+        send, bets[market.id] = partial(trader.send, bet), bet
+        unsold = [trader.venues.markets[f.market_id] for f in brokers.fills if f.market_id in bets]
+        if (unsold := [one for one in unsold if not one.resolved]) and rng.random() < 0.4:
+            market, fraction = rng.choice(unsold), rng.choice([0.8, 1.0])
+            send = partial(trader.sell, trader.paper_sale(bets.pop(market.id), fraction=fraction))
         stir(rng, trader, market)
         halted, sent = is_halted(trader.workspace), len(brokers.sent)
         for _ in range(rng.choice([1, 1, 2])):
-            killer.run(trader, lambda: trader.send(bet), rng.choice([None, rng.randrange(30)]))  # noqa: B023
+            killer.run(trader, send, rng.choice([None, rng.randrange(30)]))
         assert not halted or len(brokers.sent) == sent
         trader.wait(minutes=rng.choice([1, 20, 20, 20, 60, 500]))
         check_caps(trader)
@@ -139,25 +158,4 @@ def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch,
         killer.run(trader, trader.settle, rng.choice([None, None, rng.randrange(10)]))
     check_books_agree(trader)
     assert len(brokers.fills) >= 8 and trader.record()["refusals"]
-
-
-@pytest.mark.parametrize("fault", [None, "lost"])
-def test_a_kill_at_every_step_then_a_restart(trader, venue, monkeypatch, fault):
-    killer, brokers = Killer(monkeypatch), trader.brokers
-    for fuse in range(200):
-        market = trader.venues.add(venue)
-        bet = trader.paper(market, max_event_usd=1e6)
-        if fault:
-            brokers.faults["order"] = fault
-        killed = killer.run(trader, lambda: trader.send(bet), fuse)  # noqa: B023
-        trader.send(bet)
-        assert len(brokers.sent) <= 1
-        check_books_agree(trader)
-        if not killed:
-            break
-        for path in trader.workspace.journal_dir.glob("real.*"):
-            path.unlink()
-        (trader.workspace.journal_dir / "spent.json").unlink(missing_ok=True)
-        for record in (brokers.sent, brokers.fills, brokers.bets):
-            record.clear()
-    assert not killed and fuse > 10 and len(brokers.fills) == 1
+    assert any(fill.shares < 0 for fill in brokers.fills)

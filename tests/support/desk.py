@@ -11,6 +11,7 @@ from support.real_trader import RealTrader, write_record
 
 # $5 is enough for every venue's smallest purchase and sale.
 CAPS = {"max_bet_usd": 5.0, "max_event_usd": 20.0, "max_daily_usd": 100.0, "max_open": 50}
+CAPS |= {"max_daily_loss_usd": 100.0}
 EXTRAS = {"kalshi": "cryptography", "polymarket": "polymarket"}
 
 

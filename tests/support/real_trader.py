@@ -148,7 +148,8 @@ class RealTrader:
             "id": f"sale {self.sales}", "decided_at": self.venues.now, "why": "exit_edge",
             "probability": 0.1 if first.side == "yes" else 0.9, "least_edge": 0.0, "bid": price,
             "bets": tuple(bet.id for bet in bets), "fraction": fraction, "shares": shares,
-            "proceeds_usd": shares * price, "fee_usd": shares * first.fee_rate * price * (1 - price),
+            "proceeds_usd": shares * price,
+            "fee_usd": shares * first.fee_rate * price * (1 - price),
         }  # fmt: skip
         return PaperSale(**(shared | own | fields))
 

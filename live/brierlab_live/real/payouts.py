@@ -26,8 +26,11 @@ def record_payouts(real: RealMode) -> Iterator[str]:
         open_bets = {id_ for account in paper.state.accounts.values() for id_ in account.open}
         due: list[tuple[Spend, float | None]] = []
         orphans = []
+        maybe_sold = {id_ for one in book.unknown() if one.is_sale for id_ in one.order.sells}
         for one in book.every_order():
             if one.status not in ("filled", "settled") or one.paid_by_broker:
+                continue
+            if one.intent.id in maybe_sold:  # until that is known, what is left to pay for is not
                 continue
             if one.order.paper_id in open_bets:
                 due.append((one, None))

@@ -12,9 +12,6 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any
-
-from pydantic import Field
 
 from brierlab.core.clock import wall_clock
 from brierlab.core.display import usd
@@ -26,7 +23,6 @@ from brierlab.venues.types import Query
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import (
     MICRO,
-    BrokerReply,
     BrokerSettings,
     Preview,
     Stop,
@@ -37,6 +33,15 @@ from brierlab_live.real.broker import (
     whole_cents,
 )
 from brierlab_live.real.pearl_connect import PearlConnect
+from brierlab_live.real.pearl_replies import (
+    Balances,
+    Book,
+    Holding,
+    Indexed,
+    Portfolio,
+    Positions,
+    Quote,
+)
 from brierlab_strategy.rule import fee_per_share
 
 LIMIT_ORDER_SECONDS = 240
@@ -62,60 +67,6 @@ class PearlSettings(BrokerSettings):
         if not self.folder:
             return "pearl.folder is empty"
         return None if self.orders else "pearl.orders is false"
-
-
-class _Level(BrokerReply):
-    price: float
-    size: float
-
-
-class _Book(BrokerReply):
-    bids: list[_Level]
-    tick_size: float = Field(ge=1e-6, lt=1)
-    min_order_size: float = Field(ge=0)
-
-
-class _Wallet(BrokerReply):
-    pusd: float = Field(ge=0)
-
-
-class _Balances(BrokerReply):
-    safe: _Wallet
-    deposit_wallet: _Wallet | None = None
-
-
-class _Quote(BrokerReply):
-    fill_price: float = Field(gt=0, lt=1)
-    estimated_shares: float
-    estimated_fee_usd: float
-    blocked: bool
-    token_id: str | None = None
-    warning: Any = None
-
-
-class _Holding(BrokerReply):
-    token_id: str
-    size: float = Field(ge=0)
-    location: str = ""
-
-
-class _OnChain(BrokerReply):
-    held: list[_Holding]
-
-
-class _Indexed(BrokerReply):
-    token_id: str
-    title: str | None = None
-    avg_price: float | None = None
-    redeemable: bool | None = None
-
-
-class _Positions(BrokerReply):
-    onchain_check: _OnChain
-
-
-class _Portfolio(_Positions):
-    positions: list[_Indexed]
 
 
 class PearlBroker(WalletBroker):
@@ -236,14 +187,14 @@ class PearlBroker(WalletBroker):
 
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
         """The indexer lags, so it only suggests which assets to read from the chain."""
-        listed = _Portfolio.read(self._pearl.run("positions", "positions"), "Pearl's positions")
+        listed = Portfolio.read(self._pearl.run("positions", "positions"), "Pearl's positions")
         indexed = {row.token_id: row for row in listed.positions}
         wanted = {one.reference for one in held}
         wanted |= {holding.token_id for holding in listed.onchain_check.held}
         wanted |= {row.token_id for row in listed.positions if not row.redeemable}
         shares = self._on_chain(filter(str.isdecimal, wanted))
         return [
-            _holding(indexed.get(token) or _Indexed(token_id=token), size)
+            _holding(indexed.get(token) or Indexed(token_id=token), size)
             for token, size in shares.items()
             if size
         ]
@@ -267,29 +218,29 @@ class PearlBroker(WalletBroker):
             shares[holding.token_id] += holding.size
         return shares
 
-    def _holdings(self, token_ids: Sequence[str]) -> list[_Holding]:
+    def _holdings(self, token_ids: Sequence[str]) -> list[Holding]:
         if not token_ids:
             return []
         reply = self._pearl.run("positions", "positions", token_ids=",".join(token_ids))
-        held = _Positions.read(reply, "Pearl's on-chain check").onchain_check.held
+        held = Positions.read(reply, "Pearl's on-chain check").onchain_check.held
         return [holding for holding in held if holding.token_id in token_ids]
 
     def _balances(self) -> tuple[float, float]:
         """The pUSD in the safe and in the deposit wallet."""
-        balances = _Balances.read(self._pearl.run("funds", "balances"), "Pearl's balances")
+        balances = Balances.read(self._pearl.run("funds", "balances"), "Pearl's balances")
         if balances.deposit_wallet is None:
             raise Stop("Pearl has no deposit wallet. Run its deposit_wallet.py ensure.")
         return balances.safe.pusd, balances.deposit_wallet.pusd
 
-    def _book(self, token_id: str) -> _Book:
+    def _book(self, token_id: str) -> Book:
         venues = venue_settings(self.workspace)
         services = venues.of(self.venue)
         clob = venues.http(self.venue, services.clob_url, services.per_second)
-        return _Book.read(clob.get("/book", {"token_id": token_id}), "Polymarket's book")
+        return Book.read(clob.get("/book", {"token_id": token_id}), "Polymarket's book")
 
-    def _quote(self, token_id: str, stake_usd: float, funded: bool) -> _Quote:
+    def _quote(self, token_id: str, stake_usd: float, funded: bool) -> Quote:
         reply = self._pearl.run("trade", "quote", token_id=token_id, usd=stake_usd)
-        quote = _Quote.read(reply, "Pearl's quote")
+        quote = Quote.read(reply, "Pearl's quote")
         if quote.token_id not in (None, token_id):
             raise Stop("Pearl's quote is for another asset.")
         # Until the top-up, every quote is blocked for want of funds.
@@ -301,7 +252,7 @@ class PearlBroker(WalletBroker):
         return quote
 
 
-def _holding(row: _Indexed, shares: float) -> Activity:
+def _holding(row: Indexed, shares: float) -> Activity:
     """At the most that it can have cost: Pearl gives no fee, and no price until it is indexed."""
     price = row.avg_price if row.avg_price and 0 < row.avg_price < 1 else 1.0
     return Activity(
