@@ -64,7 +64,7 @@ class KalshiBroker(Broker):
         return self._record.balance().balance_dollars
 
     def health(self) -> str:
-        self._api.call("GET", "/account/limits")  # A market's routes answer whatever is signed.
+        self._api.call("GET", "/account/limits")  # The demo's market routes check no signature.
         kind = "practice" if self.practice else "real"
         return f"The key works on {self._api.name}, with {usd(self.cash_usd())} of {kind} money."
 
