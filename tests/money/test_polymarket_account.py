@@ -15,10 +15,12 @@ from polymarket._internal.environment import PRODUCTION_CONFIG, get_environment_
 
 from brierlab.core.clock import wall_clock
 from brierlab.core.http import Http, Outage
+from brierlab.core.secrets import environment_without_secrets
 from brierlab.journal.real import Activity
 from brierlab_live.real import polymarket
 from brierlab_live.real.broker import Stop
 from brierlab_live.real.config import real_config
+from brierlab_live.real.pearl_connect import pearl_environment
 from brierlab_strategy.errors import InputError
 from support.polymarket_desk import Desk
 from support.venue_schemas import SPECS, Spec
@@ -112,6 +114,11 @@ def test_no_secret_or_signature_is_said_or_logged(desk, caplog):
     everything = repr([said, error.value, desk.intents, desk.broker._login, caplog.text])
     pieces = [one[:16] for one in exchange.secrets] + [one[270:300] for one in exchange.signatures]
     assert not [piece for piece in pieces if piece in everything]
+
+
+def test_no_child_process_is_given_the_key(desk):
+    for environment in (pearl_environment(), environment_without_secrets()):
+        assert "PATH" in environment and desk.exchange.secrets[0] not in str(environment)
 
 
 def test_a_login_that_has_lapsed_is_made_again(desk):

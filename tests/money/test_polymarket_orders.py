@@ -135,7 +135,7 @@ def test_a_delayed_order_is_unknown_until_it_is_matched_or_cancelled(desk):
 def test_a_lost_reply_is_settled_by_the_hash_whichever_record_lags(desk):
     exchange, market = desk.exchange, desk.venues.add(price=0.4)
     desk.trade(market)  # just like the next, but for its hash
-    unsent, intent = desk.intend(market), desk.intend(market)
+    unsent, intent = desk.intend(market, side="no", limit_price=0.62), desk.intend(market)
     exchange.fail_next_order("lost")
     for said in ("did not answer", "only once"):
         with pytest.raises(Stop, match=said):
@@ -143,8 +143,10 @@ def test_a_lost_reply_is_settled_by_the_hash_whichever_record_lags(desk):
     restarted, trade = desk.open(), exchange.trades.pop()
     with pytest.raises(Stop, match="not listed all of its trades"):
         restarted.find(intent, settled=True)
-    exchange.trades.append(trade)
     exchange.orders.clear()
+    with pytest.raises(Stop, match=r"changed by \+2\.44 shares"):
+        restarted.find(intent, settled=True)
+    exchange.trades.append(trade)
     desk.venues.page_size = 1
     assert restarted.find(intent, settled=False).cost_usd == -exchange.received[1].cash
     assert restarted.find(unsent, settled=False) is None

@@ -23,7 +23,7 @@ from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker, BrokerSettings, Preview, Stop, refused, scrub
 from brierlab_live.real.manifold import LOOPBACK
 from brierlab_live.real.pearl import USUAL_LEAST_SHARES
-from brierlab_live.real.polymarket_fills import Pending, outcome_of, proves_refusal
+from brierlab_live.real.polymarket_fills import SLACK_SHARES, Pending, outcome_of, proves_refusal
 
 # The SDK is an extra, and takes a second to import.
 lazy from brierlab_live.real.polymarket_orders import NOT_APPROVED, prepare
@@ -98,10 +98,11 @@ class PolymarketBroker(Broker):
         if won := sum(row.current_value for row in self._account.positions() if row.redeemable):
             warnings.append(f"{usd(float(won))} is waiting to be claimed.")
         if largest_stake_usd < USUAL_LEAST_SHARES:
+            dearest = largest_stake_usd / USUAL_LEAST_SHARES
             warnings.append(
-                f"A sale needs {USUAL_LEAST_SHARES:g} shares, so at {usd(largest_stake_usd)} a bet, "
-                f"any bought at over {largest_stake_usd / USUAL_LEAST_SHARES:.2f} is held until it "
-                "resolves. To follow every sale, raise max_bet_usd and max_event_usd to 5."
+                f"A sale needs {USUAL_LEAST_SHARES:g} shares, so at {usd(largest_stake_usd)} a "
+                f"bet, any bought at over {dearest:.2f} is held until it resolves. To follow every "
+                "sale, raise max_bet_usd and max_event_usd to 5."
             )
         return " ".join(warnings) or None
 
@@ -136,18 +137,30 @@ class PolymarketBroker(Broker):
     def find(self, intent: Intent, settled: bool) -> Outcome | None:
         if intent.before["signer"] != self._account.signer:
             raise Stop(
-                f"Polymarket shows an order only to the key that sent it. Put that key back in "
+                "Polymarket shows an order only to the key that sent it. Put that key back in "
                 f"{KEY_VARIABLE}."
             )
         try:
-            return self._look_up(intent, intent.before["order_hash"], settled)
+            outcome = self._look_up(intent, intent.before["order_hash"], settled)
         except Pending:
             if settled:
                 raise
             return None
+        if not outcome.filled:
+            self._require_same_shares(intent)
+        return outcome
 
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
         return statement(self._account, self.workspace, held)
+
+    def _require_same_shares(self, intent: Intent) -> None:
+        """A second witness that nothing filled, in case the trade is listed under another id."""
+        assert intent.order is not None
+        change = self._account.balance(intent.order.token_id).amount - intent.before["shares"]
+        if (change if intent.order.action == "buy" else -change) > SLACK_SHARES:
+            raise Stop(
+                f"Polymarket lists no trade for it, but the wallet changed by {change:+.2f} shares."
+            )
 
     def _look_up(
         self, intent: Intent, order_id: str, settled: bool, promised: Sequence[str] = ()

@@ -31,10 +31,14 @@ def prepare(account: Account, order: Order) -> tuple[Preview, SignedOrder]:
     terms = account.terms(asset)
     _check_fee(order, terms)
     order = replace(order, limit_price=limit_on_tick(order, terms.tick))
-    seen, signed = (_purchase if order.action == "buy" else _sale)(account, order, asset, terms)
+    held = account.balance(asset)
+    if order.action == "buy":
+        seen, signed = _purchase(account, order, asset, terms)
+    else:
+        seen, signed = _sale(account, order, asset, terms, held)
     before = {
         "order_hash": order_hash(signed, terms.contract), "signer": account.signer,
-        "fee_rate": terms.fee_rate, "fee_exponent": terms.fee_exponent,
+        "fee_rate": terms.fee_rate, "fee_exponent": terms.fee_exponent, "shares": held.amount,
     }  # fmt: skip
     return replace(seen, before=before), signed
 
@@ -102,8 +106,10 @@ def _signable(
     )
 
 
-def _sale(account: Account, order: Order, asset: str, terms: Terms) -> tuple[Preview, SignedOrder]:
-    limit, held = order.limit_price, account.balance(asset)
+def _sale(
+    account: Account, order: Order, asset: str, terms: Terms, held: Balance
+) -> tuple[Preview, SignedOrder]:
+    limit = order.limit_price
     shares, least = whole_cents(min(order.shares, held.amount)), max(terms.least_shares, 0.01)
     if shares < least:
         raise Stop(
