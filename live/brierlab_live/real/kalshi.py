@@ -2,7 +2,8 @@
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -14,7 +15,15 @@ from brierlab.journal.real import Activity, Intent, Order, Outcome
 from brierlab.venues.kalshi_fees import order_fee
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import Broker, BrokerReply, BrokerSettings, Preview, Stop, refused
+from brierlab_live.real.broker import (
+    Broker,
+    BrokerReply,
+    BrokerSettings,
+    Preview,
+    Stop,
+    refused,
+    within_limit,
+)
 from brierlab_live.real.kalshi_account import Account, Fill
 from brierlab_live.real.kalshi_api import FUND_THE_SHARD, Answered, Api, Exchange
 from brierlab_live.real.kalshi_key import read_key
@@ -24,10 +33,7 @@ from brierlab_live.real.kalshi_market import Market, book_side, read_market, yes
 REJECTIONS = frozenset({400, 401, 403, 404, 409, 410, 429})
 # Its lists trail its matching engine by a moment.
 LIST_WAITS_SECONDS: tuple[float, ...] = (0.0, 0.5, 1.0, 2.0)
-DEMO_NOTE = (
-    'The demo has markets and prices of its own; kalshi.exchange = "real" in config/real.toml '
-    "trades those of the paper bets, with real money."
-)
+DEMO_NOTE = "The demo has markets and prices of its own, apart from the real exchange's."
 
 
 class KalshiBrokerSettings(BrokerSettings):
@@ -64,15 +70,7 @@ class KalshiBroker(Broker):
 
     def preview(self, order: Order) -> Preview:
         """By the book of the exchange that the order would go to."""
-        held = float(self._record.positions(order.market_id).get(order.market_id, 0))
-        held, balance = held if order.side == "yes" else -held, self._record.balance()
-        if order.action == "sell" and held <= 0:
-            raise Stop(f"The account holds no {order.side.upper()} on this market to sell.")
-        if order.action == "buy" and held < 0:
-            raise Stop(
-                f"The account holds {-held:g} contracts of the other side, which this would sell "
-                "instead. Close that position first."
-            )
+        held, balance = self._held(order), self._record.balance()
         try:
             market = read_market(self._api, order.market_id)
             seen = _priced(order, market, held)
@@ -100,8 +98,7 @@ class KalshiBroker(Broker):
         if not made.fill_count:
             return _unmatched(intent, made.order_id)
         # The reply has only rounded averages. The fills have what was paid.
-        for seconds in LIST_WAITS_SECONDS:
-            time.sleep(seconds)
+        for _ in _as_lists_catch_up():
             fills = self._record.fills("portfolio", order_id=made.order_id)
             if outcome := _filled(intent, made.order_id, made.fill_count, fills):
                 return outcome
@@ -132,9 +129,29 @@ class KalshiBroker(Broker):
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
         return self._record.statement(since, held)
 
+    def _held(self, order: Order) -> float:
+        """The contracts held of the order's side, once the position allows the order."""
+        for _ in _as_lists_catch_up():  # with an order that was sent a moment ago
+            position = float(self._record.positions(order.market_id).get(order.market_id, 0))
+            held = position if order.side == "yes" else -position
+            if held > 0 or (held == 0 and order.action == "buy"):
+                return held
+        if order.action == "sell":
+            raise Stop(f"The account holds no {order.side.upper()} on this market to sell.")
+        raise Stop(
+            f"The account holds {-held:g} contracts of the other side, which this would sell "
+            "instead. Close that position first."
+        )
+
 
 def client_order_id(intent: Intent) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, f"brierlab {intent.id}"))
+
+
+def _as_lists_catch_up() -> Iterator[None]:
+    for seconds in LIST_WAITS_SECONDS:
+        time.sleep(seconds)
+        yield
 
 
 def _priced(order: Order, market: Market, held: float) -> Preview:
@@ -148,8 +165,8 @@ def _priced(order: Order, market: Market, held: float) -> Preview:
             f"That is {wanted:.3g} of a contract, and this market's smallest order is "
             f"{market.lot:g}. {'It is held to the end.' if is_sale else 'Raise max_bet_usd.'}"
         )
-    offers, worse = market.offers(order, shares).levels, -1 if is_sale else 1
-    depth = sum(size for price, size in offers if worse * (price - limit) < 1e-9)
+    offers, on_tick = market.offers(order, shares).levels, replace(order, limit_price=limit)
+    depth = sum(size for price, size in offers if within_limit(on_tick, price))
     if not offers:
         raise Stop(f"Nobody is {'buying' if is_sale else 'selling'} {order.side.upper()} now.")
     if not (shares := market.whole_lots(depth)):
