@@ -1,7 +1,7 @@
 import pytest
 
-from brierlab_live.real import pearl
 from support.brokers import KEY
+from support.desk import Desk
 from support.real_trader import START, RealTrader
 from support.venues import FakeVenues
 
@@ -9,7 +9,7 @@ from support.venues import FakeVenues
 @pytest.fixture
 def venues(monkeypatch):
     monkeypatch.setenv("MANIFOLD_API_KEY", KEY)
-    monkeypatch.setattr(pearl, "CHAIN_WAITS_SECONDS", (0.0,))
+    monkeypatch.setattr("brierlab_live.real.pearl.CHAIN_WAITS_SECONDS", (0.0,))
     with FakeVenues(now=START) as fake:
         add = fake.add
         # Pearl's limit orders need $1 and the market's minimum. At 0.47 the limit is 0.50, so the
@@ -25,6 +25,11 @@ def trader(workspace, venues):
     trader = RealTrader(workspace, venues)
     trader.brokers.least_shares = 2
     return trader
+
+
+@pytest.fixture
+def pearl(workspace, venues, monkeypatch):
+    return Desk(workspace, venues, monkeypatch, "pearl")
 
 
 @pytest.fixture

@@ -14,11 +14,6 @@ from support.desk import Desk
 
 
 @pytest.fixture
-def pearl(workspace, venues, monkeypatch):
-    return Desk(workspace, venues, monkeypatch, "pearl")
-
-
-@pytest.fixture
 def kalshi(workspace, venues, monkeypatch):
     return Desk(workspace, venues, monkeypatch, "kalshi")
 

@@ -4,6 +4,7 @@ import pytest
 
 from brierlab import InputError
 from brierlab.gates.halt import is_halted
+from brierlab.record.lineup import lineup
 from brierlab.record.real_book import real_record
 from brierlab_live.real.halt import halt
 from support.desk import Desk
@@ -17,43 +18,41 @@ def desk(workspace, venues, monkeypatch):
 
 
 @pytest.fixture
-def pearl(workspace, venues, monkeypatch):
-    return Desk(workspace, venues, monkeypatch, "pearl")
-
-
-@pytest.fixture
-def loop(desk):
+def loop(pearl):
     """The real tick, with a champion that takes each market's hint as its forecast."""
-    loop = PaperLoop(desk.workspace, desk.venues)
-    champion = loop.promote(ladder("hint")).data["champion"]
-    write_record(desk.live, [1.0] * 14, name="hint", venue="manifold", genome=champion)
+    loop = PaperLoop(pearl.workspace, pearl.venues)
+    loop.promote(ladder("hint"))
+    champion = lineup(pearl.workspace).champion
+    earned = {"venue": "polymarket", "genome": champion.id, "lineage": champion.line}
+    write_record(pearl.live, [1.0] * 14, name="hint", **earned)
     return loop
 
 
-def test_a_flipped_forecast_sells_and_then_buys_the_other_side(desk, loop):
-    market, exchange = desk.market(0.5, rules="hint=0.7"), desk.exchange
-    loop.tick(real=True)
+def test_a_flipped_forecast_sells_and_then_buys_the_other_side(pearl, loop):
+    market, exchange = pearl.market(0.5, rules="hint=0.7"), pearl.exchange
+    assert "bought" in repr(loop.tick(real=True))
     market.rules = "hint=0.3"
     loop.tick(hours=25, real=True)
     trades = [(one.action, one.side) for one in exchange.received]
     assert trades == [("buy", "yes"), ("sell", "yes"), ("buy", "no")]
     assert exchange.held(market, "yes") == 0 and exchange.held(market, "no") > 9
-    assert desk.totals()["open"] == 1 and not desk.doctor().failed
+    assert pearl.totals()["open"] == 1 and not pearl.doctor().failed
 
 
-def test_a_twin_that_was_not_sold_settles_on_the_result_and_bars_the_other_side(desk, loop):
-    market, exchange = desk.market(0.5, rules="hint=0.7"), desk.exchange
+def test_a_twin_that_was_not_sold_settles_on_the_result_and_bars_the_other_side(pearl, loop):
+    market, exchange = pearl.market(0.5, rules="hint=0.7"), pearl.exchange
     loop.tick(real=True)
     market.rules = "hint=0.3"
-    exchange.fail_next_order("refused")
-    assert "other side" in " ".join(loop.tick(hours=25, real=True).real)
+    exchange.set_rules(market, 0.01, 50)
+    said = " ".join(loop.tick(hours=25, real=True).real)
+    assert "was not sold" in said and "other side" in said
     assert [settle["status"] for settle in loop.entries("settle")][-1] == "sold"
-    assert desk.settle() == "" and desk.totals()["open"] == 1
-    desk.venues.resolve(market, 1.0)
-    desk.settle()
-    assert desk.totals()["net_usd"] == pytest.approx(exchange.held(market, "yes") - 5, abs=1e-5)
-    desk.venues.reopen(market)
-    assert "open again" in desk.settle()
+    assert pearl.settle() == "" and pearl.totals()["open"] == 1
+    pearl.venues.resolve(market, 1.0)
+    pearl.settle()
+    assert 0 < pearl.totals()["net_usd"] == pytest.approx(exchange.cash() - 1000, abs=1e-5)
+    pearl.venues.reopen(market)
+    assert "open again" in pearl.settle()
 
 
 def test_sales_draw_pro_rata_and_add_up_to_the_figures_worked_by_hand(pearl):
