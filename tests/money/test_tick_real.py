@@ -20,7 +20,8 @@ MECH = {"function": "brierlab_live.real.mech:second_opinion", "max_cost_usd": 0.
 def env(trader):
     trader.venues.clock = lambda: datetime.now(UTC)
     trader.write("strategy/discovery.toml", QUERIES)
-    return {name: os.environ[name] for name in ("PATH", "MANIFOLD_API_KEY")}
+    kept = {"PATH", "PYTHONPATH", "MANIFOLD_API_KEY"}
+    return {name: os.environ[name] for name in os.environ.keys() & kept}
 
 
 def test_twins_need_the_flag_and_then_fill_settle_and_score(trader, brokers, cli, env):
