@@ -119,9 +119,11 @@ def _fills(workspace: Workspace, told: Told, now: datetime) -> Iterator[Alert]:
     lines, entries = [], _unread(workspace, "real", ("outcome",), told, now)
     spends = real_record(workspace=workspace).recent.spends if entries else {}
     for spend in filter(None, (spends.get(entry.data["id"]) for entry in entries)):
-        if (order := spend.intent.order) and spend.outcome and spend.outcome.filled:
+        order, outcome = spend.intent.order, spend.outcome
+        if order and outcome and outcome.filled and not spend.intent.practice:
+            amount = money(order.venue, outcome.proceeds_usd if spend.is_sale else spend.cost_usd)
             lines.append(
-                f"{money(order.venue, spend.cost_usd)} for {spend.outcome.shares:,.2f} "
+                f"{amount} {'from selling' if spend.is_sale else 'for'} {outcome.shares:,.2f} "
                 f"{order.side.upper()} on {order.key}: {' '.join(order.question.split())[:80]}"
             )
     for first in range(0, len(lines), SHOWN_FILLS):
@@ -152,6 +154,7 @@ def _digest(workspace: Workspace, told: Told, now: datetime) -> Iterator[Alert]:
         f"Last 24 hours: {counted(len(ticks), 'tick')}, "
         f"{counted(sum(tick.forecasts for tick in ticks), 'forecast')}, "
         f"{counted(sum(tick.bets for tick in ticks), 'paper bet')}, "
+        f"{counted(sum(tick.sales for tick in ticks), 'sale')}, "
         f"{sum(tick.settled for tick in ticks):,} settled, "
         f"{usd(sum(tick.spent_usd for tick in ticks))} on models."
     )
