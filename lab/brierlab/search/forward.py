@@ -12,10 +12,20 @@ import numpy as np
 from brierlab.replay import engine
 from brierlab.replay.frame import Frame
 from brierlab.replay.settled import Settled
-from brierlab.replay.windows import Books, Window, books_of, endless, lifted, make_windows
+from brierlab.replay.windows import (
+    Books,
+    Window,
+    books_of,
+    endless,
+    held_apart,
+    lifted,
+    make_windows,
+)
+from brierlab.search.beliefs import Beliefs, beliefs_of
 from brierlab.search.fit import fit_reference
 from brierlab.search.ladders import LadderProblem, pose
-from brierlab.search.objective import ScoredGenes, best_kappa, best_sizing
+from brierlab.search.objective import JointObjective, ScoredGenes, best_kappa, best_sizing
+from brierlab.search.scopes import NO_TERMS, Terms, shared_terms
 from brierlab_strategy.genome import IDLE, Genes, Genome
 from brierlab_strategy.rule import Caps
 
@@ -28,6 +38,8 @@ TESTING_KELLY = 10.0
 # The weight on variance when a ladder is chosen for the test, as a share of what that λ implies.
 TESTING_CAUTION = 0.3
 SIZING_ROWS = 4_000
+# The exit, band and horizon are slow to search and to change, so a choice lasts so many windows.
+TERMS_EVERY = 3
 
 
 def forward_books(
@@ -40,33 +52,36 @@ def forward_books(
     """Walk through the events that begin from ``since``. A ``start`` competes in every window."""
     frame = settled.frame
     windows = make_windows(frame, settled.dated, settled.began_at >= since, WINDOWS)
-    tested, sized = [], []
-    for window in windows:
-        genes = _tuned(frame, start, caps, window)
-        tested.append(genes[0])
-        sized.append(genes[1])
+    tested, sized, terms = [], [], NO_TERMS
+    for number, window in enumerate(windows):
+        genes, expected, beliefs = _tuned(frame, start, caps, window)
+        if number % TERMS_EVERY == 1:
+            terms = shared_terms(JointObjective(expected, caps), genes, beliefs)
+        tested.append(genes)
+        sized.append(_within_limits(expected, genes, terms, caps))
         advance()
     return books_of(frame, windows, tested, sized, caps)
 
 
 def _tuned(
     frame: Frame, start: Genome | None, caps: Caps, window: Window
-) -> tuple[list[Genes], list[Genes]]:
-    """Genes by category: staked for the test, and sized for the operator's limits."""
+) -> tuple[list[Genes], Frame, Beliefs]:
+    """Genes by category, staked for the test; and what to size them on for the limits."""
     now = np.searchsorted(frame.decided_at, frame.decided_at[window.at[0]], "right")
     seen = slice(max(int(now), FIRST_READING))
     past = frame.take(seen)
     fit = fit_reference(past, settled=window.settled[seen], hopeful=True, floor=False)
     best = {}
-    for name, problem in pose(past, fit, lifted(caps)).items():
+    for name, problem in pose(held_apart(past), fit, lifted(caps)).items():
         score = partial(_for_testing, problem, caps)
         options = [problem.best_greedy(score)]
         if start is not None and start.genes(name).trades:
             options.append(score(start.genes(name)))
         best[name] = max(options, key=lambda option: option.value).genes
     tested = [best.get(fit.groups[group], IDLE) for group in fit.group_of]
-    latest = past.with_payout(fit.probability).take(slice(-SIZING_ROWS, None))
-    return tested, _within_limits(latest, tested, caps)
+    # A first reading may reach past the present, to prices that are still to come.
+    beliefs = beliefs_of(past, fit, window.settled[seen]) if now >= FIRST_READING else Beliefs(fit)
+    return tested, beliefs.latest(past, SIZING_ROWS), beliefs
 
 
 def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGenes:
@@ -84,10 +99,12 @@ def _for_testing(problem: LadderProblem, caps: Caps, genes: Genes) -> ScoredGene
     return best_kappa(genes, scored)
 
 
-def _within_limits(expected: Frame, genes: Sequence[Genes], caps: Caps) -> list[Genes]:
+def _within_limits(
+    expected: Frame, genes: Sequence[Genes], terms: Terms, caps: Caps
+) -> list[Genes]:
     """One θ and λ for all, since a scarce position has one price everywhere."""
     trading = np.flatnonzero([own.trades for own in genes])
+    genes, shared = [terms.on(own) for own in genes], Genes(exit_edge=terms.exit_edge)
     offers = engine.forecast(expected, genes, caps).offers
-    best = best_sizing(expected, offers, 0.0, IDLE, engine.sizing(genes), trading, caps).genes
-    sizing = {"min_edge": best.min_edge, "kelly": best.kelly}
-    return [own.model_copy(update=sizing) if own.trades else own for own in genes]
+    best = best_sizing(expected, offers, 0.0, shared, engine.sizing(genes), trading, caps).genes
+    return [terms.on(own, min_edge=best.min_edge, kelly=best.kelly) for own in genes]
