@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,9 +23,7 @@ from brierlab_strategy.limits import Limits
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.rule import NEVER_ASKED, NOT_YET
 from brierlab_strategy.schema import digest
-
-if TYPE_CHECKING:
-    from brierlab.research.cached import CachedAnswers
+lazy from brierlab.research.cached import CachedAnswers
 
 
 @dataclass(frozen=True)
@@ -155,8 +152,6 @@ def _from_cache(
 ) -> dict[str, CachedAnswers]:
     if not (run := [name for name in names if name in recipes or name not in pack.forecasters]):
         return {}
-    from brierlab.research.cached import CachedAnswers
-
     return {name: CachedAnswers(workspace, pack, name, recipes.get(name)) for name in run}
 
 

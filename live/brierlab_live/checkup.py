@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
+
+lazy import httpx2
 
 from brierlab.core.clock import Clock, wall_clock
 from brierlab.core.display import Result, counted
@@ -24,9 +26,6 @@ from brierlab_live.venue_checks.common import COMMON
 from brierlab_live.venue_checks.contact import Broken, Contact, Unchecked
 from brierlab_live.venue_checks.particular import OWN
 from brierlab_strategy.errors import InputError
-
-if TYPE_CHECKING:
-    import httpx2
 
 REPORT = "venue-check.json"
 # What the report keeps of each reply.

@@ -27,3 +27,10 @@ def check_format(found: object, supported: int, place: str) -> None:
             f"{place}: written in format {found}, but this release reads up to format "
             f"{supported}. Upgrade brierlab to open it."
         )
+
+
+def needs_extra(what: str, extra: str) -> str:
+    """The package is not on PyPI, where its name could be a stranger's."""
+    return (
+        f"{what} needs the {extra} extra. In brierlab's checkout, run: uv tool install '.[{extra}]'"
+    )

@@ -156,9 +156,9 @@ def test_without_the_extra_it_says_so_and_ticks_on(loop, venues, inbox, monkeypa
     monkeypatch.setattr(delivery, "has_apprise", lambda: False)
     venues.add()
     assert loop.tick().tick.forecasts == 1
-    assert "brierlab[alerts]" in capsys.readouterr().err
-    assert "brierlab[alerts]" in repr(loop.status())
-    with pytest.raises(brierlab.InputError, match=r"brierlab\[alerts\]"):
+    assert ".[alerts]" in capsys.readouterr().err
+    assert ".[alerts]" in repr(loop.status())
+    with pytest.raises(brierlab.InputError, match=r"\.\[alerts\]"):
         check_alerts(workspace=loop.workspace)
 
 

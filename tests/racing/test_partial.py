@@ -227,7 +227,7 @@ def test_the_losers_of_a_race_cost_later_runs_nothing(lab):
     lab.server.respond = lambda body: {"probability": lab.forecast(section(body)["question"], None)}
     assert "won" not in lab.optimize(max_usd=1).race.fate.tolist()
     after = lab.optimize()
-    assert after.id == before.id and after.verdict == before.verdict
+    assert after.id == before.id and after.manifest["verdict"] == before.manifest["verdict"]
     assert "3 recipes from earlier races" in repr(after)
     lab.roll("screen", sample=20)
     assert lab.optimize().verdict == before.verdict

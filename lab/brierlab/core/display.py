@@ -6,13 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, cast, dataclass_transform
+from typing import Any, ClassVar, cast, dataclass_transform
+
+lazy import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from brierlab.core.plugins import plugin
-
-if TYPE_CHECKING:
-    import pandas as pd
-    from matplotlib.figure import Figure
 
 SHOWN_ROWS = 60
 
@@ -53,8 +52,6 @@ class Result(ABC):
         return False
 
     def to_pandas(self) -> pd.DataFrame:
-        import pandas as pd
-
         table = getattr(self, self.rows_in) if self.rows_in else self.table()
         return pd.json_normalize(self.to_dict()) if table is None else table
 
@@ -93,8 +90,6 @@ class Message(Result):
 
 def data_frame(rows: Iterable[Any], columns: list[str] | None = None) -> pd.DataFrame:
     """For modules that must load without pandas."""
-    import pandas as pd
-
     return pd.DataFrame(rows, columns=columns)
 
 

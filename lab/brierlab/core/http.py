@@ -8,17 +8,16 @@ from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote, quote_plus, urlsplit
+
+# Imported on first use, since offline commands load the venues too, for their fees.
+lazy import httpx2
+lazy from tenacity import RetryCallState
 
 from brierlab.core.http_limits import Throttle, read_within, total_time
 from brierlab.core.secrets import without_secrets
 from brierlab.core.version import __version__
-
-# Imported on first use, since offline commands load the venues too, for their fees.
-if TYPE_CHECKING:
-    import httpx2
-    from tenacity import RetryCallState
 
 # Statuses under 500 that mean "try again": timeout, restarting, rate limit.
 TRANSIENT = frozenset({408, 425, 429})
@@ -144,8 +143,6 @@ class Http:
     def _exchange(
         self, method: str, url: str, place: str, max_bytes: int, redirects: int, **parts: Any
     ) -> httpx2.Response:
-        import httpx2
-
         client, seconds = _client(), self.timeout_seconds
         try:
             with total_time(seconds) as extensions:
@@ -220,8 +217,6 @@ def retry_after(reply: httpx2.Response) -> float:
 @functools.cache
 def _client() -> httpx2.Client:
     """One connection pool for the process, because loading the trust store is slow."""
-    import httpx2
-
     # The library logs each URL, query and all, at INFO.
     logging.getLogger("httpx2").addFilter(lambda record: "apiKey=" not in record.getMessage())
     return httpx2.Client(headers={"User-Agent": f"brierlab/{__version__}"})

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import httpx2
+lazy import httpx2
 
 _deadline: ContextVar[float] = ContextVar("deadline")
 
@@ -71,8 +70,6 @@ def _in_time(transfer: Callable[..., Any]) -> Callable[..., Any]:
 
 def read_within(reply: httpx2.Response, max_bytes: int) -> httpx2.Response | None:
     """A streamed reply, decoded and held whole; or None as soon as it passes ``max_bytes``."""
-    import httpx2
-
     chunks, size = [], 0
     for chunk in reply.iter_bytes():  # The library decompresses a megabyte at a time.
         if (size := size + len(chunk)) > max_bytes:

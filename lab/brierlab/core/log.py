@@ -12,9 +12,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import from_json, to_json
+lazy from filelock import BaseFileLock
 
 from brierlab.core import lines
 from brierlab.core.archiving import archive
@@ -22,9 +23,6 @@ from brierlab.core.files import write_text, writing
 from brierlab.core.lines import START, Cursor, Damaged, JournalEntry
 from brierlab.core.stream_files import Run, StreamFiles, open_stream, segments_folder
 from brierlab_strategy.errors import InputError, check_format
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 __all__ = ["START", "Cursor", "Damaged", "Journal", "JournalEntry"]
 

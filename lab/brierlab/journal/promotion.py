@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brierlab_strategy.schema import digest
-
-if TYPE_CHECKING:
-    from brierlab.genomes import NamedGenome
-    from brierlab_strategy.genome import Genome
-    from brierlab_strategy.recipe import Recipe
+lazy from brierlab.genomes import NamedGenome
+lazy from brierlab_strategy.genome import Genome
+lazy from brierlab_strategy.recipe import Recipe
 
 
 @dataclass(frozen=True, kw_only=True)

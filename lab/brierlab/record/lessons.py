@@ -1,7 +1,7 @@
 """What the champions got wrong, in sentences: for the retros and for the assessor."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import pandas as pd
 
@@ -12,9 +12,7 @@ from brierlab.record.means import GroupMeans
 from brierlab.record.table import forecast_rows
 from brierlab.record.tallies import OF_SETTLED
 from brierlab.workspace import Workspace
-
-if TYPE_CHECKING:
-    from brierlab.packs.pack import Pack
+lazy from brierlab.packs.pack import Pack
 
 SHOWN_ERRORS = 5
 # Below this many events, a pattern or a grade would mostly be luck.

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from brierlab.core.checkpoint import decode, derive
 from brierlab.core.log import START, Cursor, JournalEntry
 from brierlab.journal.promotion import Promotion, stored_recipe
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-
-if TYPE_CHECKING:
-    from brierlab.genomes import NamedGenome
-    from brierlab_strategy.genome import Genome
+lazy from brierlab.genomes import NamedGenome
+lazy from brierlab_strategy.genome import Genome
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -102,8 +102,8 @@ class Ledger:
 
     @cached_property
     def _fee_per_share(self) -> Array:
-        fee = fee_per_share(cast("Any", self.ask), self.frame.markets["fee_rate"])
-        return np.where(self.side != 0, fee, 0.0)
+        terms: tuple[Any, Any] = self.ask, self.frame.markets["fee_rate"]
+        return np.where(self.side != 0, fee_per_share(*terms), 0.0)
 
     @cached_property
     def fee_usd(self) -> Array:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
@@ -20,9 +20,8 @@ from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET
 
 # The live pages start a second sooner without the replay, the search and matplotlib.
-if TYPE_CHECKING:
-    from brierlab.report.style import Chart
-    from brierlab.workflows.run import Run, RunLike
+lazy from brierlab.report.style import Chart
+lazy from brierlab.workflows.run import Run, RunLike
 
 # A second guard behind autoescaping: nothing from elsewhere loads, and no inline script runs.
 POLICY = (

@@ -101,7 +101,9 @@ class Recall:
         if private:
             real = real_record(workspace=self.workspace).book
             lines += (
-                f"Real order on {spend.at:%F}: {spend.status}, costing {usd(spend.cost_usd)}."
+                f"Real sale on {spend.at:%F}: {spend.status}."
+                if spend.is_sale
+                else f"Real order on {spend.at:%F}: {spend.status}, costing {usd(spend.cost_usd)}."
                 for spend in real.orders()
                 if spend.intent.key == key
             )

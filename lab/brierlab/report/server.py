@@ -8,7 +8,9 @@ import sys
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+
+lazy import uvicorn
+lazy from fastapi import FastAPI
 
 from brierlab.core.display import Message
 from brierlab.core.secrets import error_text
@@ -16,11 +18,7 @@ from brierlab.record.sharing import serve_settings
 from brierlab.report.pages import POLICY, render
 from brierlab.report.site import BETS, Site
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
-from brierlab_strategy.errors import InputError
-
-if TYPE_CHECKING:
-    import uvicorn
-    from fastapi import FastAPI
+from brierlab_strategy.errors import InputError, needs_extra
 
 HOST = "127.0.0.1"
 POLL_SECONDS = 0.5
@@ -52,9 +50,7 @@ def serve(port: int = 8377, *, workspace: WorkspaceLike = None) -> Message:
 
 def dashboard(workspace: Workspace) -> uvicorn.Server:
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError("The dashboard needs an extra: pip install 'brierlab[serve]'")
-    import uvicorn
-
+        raise InputError(needs_extra("The dashboard", "serve"))
     app = _app(Site(workspace, served=True), lambda: server.should_exit)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off"))
     return server
@@ -92,7 +88,7 @@ def _app(site: Site, stopping: Callable[[], bool]) -> FastAPI:
 
     if settings.sale.enabled:
         if not find_spec("x402"):
-            raise InputError("Selling forecasts needs an extra: pip install 'brierlab[x402]'")
+            raise InputError(needs_extra("Selling forecasts", "x402"))
         from brierlab.report.sale import add_sale
 
         add_sale(app, site, settings.sale)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brierlab.core.csv_out import write_csv
 from brierlab.core.display import Message, counted
@@ -25,9 +25,7 @@ from brierlab.report.standings import Standings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET
-
-if TYPE_CHECKING:
-    from brierlab.workflows.run import Run
+lazy from brierlab.workflows.run import Run
 
 NAV = {
     "index.html": "Overview",

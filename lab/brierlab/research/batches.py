@@ -13,7 +13,9 @@ import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
+
+lazy from anthropic.resources.messages import Batches as Service
 
 from brierlab.research.backends import sdk
 from brierlab.research.backends.refusals import detail, refusal
@@ -25,9 +27,6 @@ from brierlab.research.rollouts import Rollout
 from brierlab.research.runner import RecipeRunner
 from brierlab_strategy.recipe import Endpoint
 from brierlab_strategy.records import Snapshot
-
-if TYPE_CHECKING:
-    from anthropic.resources.messages import Batches as Service
 
 BATCH_DISCOUNT = 0.5
 MAX_REQUESTS = 10_000

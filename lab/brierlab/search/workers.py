@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from brierlab_strategy.errors import InputError
+from brierlab_strategy.errors import InputError, needs_extra
 
 Mapper = Callable[[Callable[..., Any], Iterable[Any]], Iterable[Any]]
 
@@ -19,7 +19,7 @@ def workers(scheduler: str | None) -> Iterator[Mapper]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("A scheduler needs Dask: install brierlab's dask extra.") from None
+        raise InputError(needs_extra("A Dask scheduler", "dask")) from None
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)
     except OSError, ValueError:

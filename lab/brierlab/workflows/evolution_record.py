@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from textwrap import shorten
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic_core import from_json
+lazy import pandas as pd
 
 from brierlab.core.display import Result, counted, data_frame, how_often, usd
 from brierlab.core.files import read_text, write_text
@@ -19,9 +20,6 @@ from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError, check_format
 from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.schema import Model, digest, parse
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FORMAT = 1
 SHOWN_REWRITES, SHOWN_CHARS = 12, 60

@@ -4,7 +4,7 @@ import contextlib
 import os
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brierlab.core.display import Message
 from brierlab.genomes import GenomeLike, NamedGenome, load_genome
@@ -15,10 +15,8 @@ from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.recipe import Recipe
-
-if TYPE_CHECKING:
-    from brierlab.packs.pack import PackLike
-    from brierlab.workflows.run import Run
+lazy from brierlab.packs.pack import PackLike
+lazy from brierlab.workflows.run import Run
 
 LIVE_TRIAL = "new live events"  # stands where a verdict has its pack
 

@@ -11,9 +11,10 @@ from typing import Any, Literal, NamedTuple
 
 from brierlab.core.secrets import environment_without_secrets, keep_secret, storable
 from brierlab_live.alerts import courier
+from brierlab_strategy.errors import needs_extra
 
 ALERT_URLS, HEARTBEAT_URL = "BRIERLAB_ALERT_URLS", "BRIERLAB_HEARTBEAT_URL"
-NO_EXTRA = f"{ALERT_URLS} is set, but alerts need an extra: pip install 'brierlab[alerts]'"
+NO_EXTRA = needs_extra(f"Sending alerts to {ALERT_URLS}", "alerts")
 DEADLINE_SECONDS = 20.0
 # Discord refuses a message of over 2,000 characters.
 LONGEST_ALERT, LONGEST_MESSAGE = 900, 1800

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
@@ -24,6 +25,7 @@ from brierlab_strategy.schema import Model
 _SECRET_SHAPE = re.compile(r"\w+://\S+|\bBearer\s+\S+|(?=[\w+/=-]*\d)[\w+/=-]{20,}")
 LONGEST_MESSAGE = 300
 MICRO = 1_000_000
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # After this long, whatever was sent has filled, expired or been lost, and the broker shows which.
 SETTLING_TIME = timedelta(minutes=15)
 
@@ -187,6 +189,13 @@ def limit_on_tick(order: Order, tick: float) -> float:
             f"limit of {order.limit_price:g}."
         )
     return limit / MICRO
+
+
+def require_private(url: str, setting: str) -> None:
+    """A key, or anything signed with it, goes only over HTTPS or to this machine."""
+    parts = urlsplit(url)
+    if parts.scheme != "https" and parts.hostname not in LOOPBACK:
+        raise Stop(f"{setting} in config/venues.toml is not https, so nothing is sent to it.")
 
 
 def within_limit(order: Order, price: float) -> bool:

@@ -3,19 +3,17 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
+
+lazy import httpx2
 
 from brierlab.core.http import Http, Outage, replies, sent_at
 from brierlab.venues import wire
 from brierlab.venues.kalshi import Kalshi, KalshiSettings
 from brierlab.venues.settings import VenueSettings
-from brierlab_live.real.broker import Stop, scrub
+from brierlab_live.real.broker import LOOPBACK, Stop, require_private, scrub
 from brierlab_live.real.kalshi_key import FILE_VARIABLE, ID_VARIABLE, Key
-from brierlab_live.real.manifold import LOOPBACK
-
-if TYPE_CHECKING:
-    import httpx2
 
 Exchange = Literal["demo", "real"]
 
@@ -45,8 +43,7 @@ def exchange_url(settings: KalshiSettings, exchange: Exchange) -> str:
     key, url = ("demo_url", settings.demo_url) if exchange == "demo" else ("url", settings.url)
     place, parts = f"kalshi.{key} in config/venues.toml", urlsplit(url)
     is_local, is_demo = parts.hostname in LOOPBACK, (parts.hostname or "").endswith(DEMO_DOMAIN)
-    if parts.scheme != "https" and not is_local:
-        raise Stop(f"{place} is not https, so nothing signed is sent to it.")
+    require_private(url, f"kalshi.{key}")
     if is_local:
         is_demo = url.rstrip("/") != settings.url.rstrip("/")
     if is_demo != (exchange == "demo"):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from brierlab.core.secrets import fits_a_header, keep_secret_pem
 from brierlab_live.real.broker import Stop
+from brierlab_strategy.errors import needs_extra
 
 ID_VARIABLE, FILE_VARIABLE = "KALSHI_API_KEY_ID", "KALSHI_PRIVATE_KEY_PATH"
 LONGEST_ID = 100  # Kalshi's are UUIDs
@@ -69,9 +70,7 @@ def _signer(pem: bytes) -> Callable[[bytes], bytes]:
         from cryptography.hazmat.primitives import hashes, serialization
         from cryptography.hazmat.primitives.asymmetric import ed25519, padding, rsa
     except ImportError:
-        raise Stop(
-            'Signing for Kalshi needs an extra. In the checkout, run: pip install ".[kalshi]"'
-        ) from None
+        raise Stop(needs_extra("Signing for Kalshi", "kalshi")) from None
     try:
         key = serialization.load_pem_private_key(pem, password=None)
     except TypeError:

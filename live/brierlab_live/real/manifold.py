@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -29,13 +28,13 @@ from brierlab_live.real.broker import (
     ceiling,
     limit_on_tick,
     refused,
+    require_private,
     scrub,
     whole_cents,
 )
 from brierlab_live.real.halt import halt
 
 KEY_VARIABLE = "MANIFOLD_API_KEY"
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 LARGEST_MOVE = 0.05
 TRIM = 0.75
 TICK = 0.01
@@ -103,9 +102,7 @@ class ManifoldBroker(Broker):
         self._most_comments = settings.max_comments_per_day
         self._headers = {"Authorization": f"Key {key}"}
         venues = venue_settings(workspace)
-        url = urlsplit(venues.of("manifold").url)
-        if url.scheme != "https" and url.hostname not in LOOPBACK:
-            raise Stop("manifold.url in config/venues.toml is not https, so the key is not sent.")
+        require_private(venues.of("manifold").url, "manifold.url")
         self._http = venues.service("manifold", key)
 
     def cash_usd(self) -> float:

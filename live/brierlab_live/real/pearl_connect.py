@@ -2,20 +2,18 @@
 
 import json
 import os
-import re
 import subprocess
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from brierlab.core.http import Http
-from brierlab.core.secrets import keep_secret_value
+from brierlab.core.secrets import environment_without_secrets, keep_secret_value
 from brierlab.workspace import Workspace
 from brierlab_live.real.broker import MICRO, BrokerReply, Stop, micro_units, scrub
 
 SCRIPTS = ".claude/skills/connect-polymarket/scripts"
 SCRIPT_SECONDS = 300.0
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|CREDENTIAL|MNEMONIC", re.IGNORECASE)
 
 
 class _Server(BrokerReply):
@@ -90,11 +88,8 @@ class PearlConnect:
 
 def pearl_environment() -> dict[str, str]:
     """This process's environment without any secret that is not Pearl's own."""
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith("PEARL_") or not _SECRET_NAME.search(name)
-    }
+    own = {name: value for name, value in os.environ.items() if name.startswith("PEARL_")}
+    return environment_without_secrets() | own
 
 
 def decimal_text(amount: float) -> str:

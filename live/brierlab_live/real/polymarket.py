@@ -10,28 +10,33 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Self
-from urllib.parse import urlsplit
+from typing import Self
 
 from pydantic import model_validator
+lazy from polymarket import SignedOrder
 
 from brierlab.core.display import usd
 from brierlab.core.secrets import keep_secret_value
 from brierlab.journal.real import Activity, Intent, Order, Outcome
 from brierlab.venues.registry import venue_settings
 from brierlab.workspace import Workspace
-from brierlab_live.real.broker import Broker, BrokerSettings, Preview, Stop, refused, scrub
-from brierlab_live.real.manifold import LOOPBACK
+from brierlab_live.real.broker import (
+    Broker,
+    BrokerSettings,
+    Preview,
+    Stop,
+    refused,
+    require_private,
+    scrub,
+)
 from brierlab_live.real.pearl import USUAL_LEAST_SHARES
 from brierlab_live.real.polymarket_fills import SLACK_SHARES, Pending, outcome_of, proves_refusal
+from brierlab_strategy.errors import needs_extra
 
 # The SDK is an extra, and takes a second to import.
 lazy from brierlab_live.real.polymarket_orders import NOT_APPROVED, prepare
 lazy from brierlab_live.real.polymarket_sdk import Account, Login, Rejected, logged_in
 lazy from brierlab_live.real.polymarket_statement import statement
-
-if TYPE_CHECKING:
-    from polymarket import SignedOrder
 
 KEY_VARIABLE = "POLYMARKET_PRIVATE_KEY"
 WINNINGS = "brierlab redeems nothing: claim winnings on polymarket.com."
@@ -63,13 +68,9 @@ class PolymarketBroker(Broker):
     def __init__(self, workspace: Workspace, settings: PolymarketBrokerSettings) -> None:
         super().__init__(workspace, settings)
         if find_spec("polymarket") is None:
-            raise Stop(
-                'Trading on Polymarket needs an extra. In the checkout: pip install ".[polymarket]"'
-            )
+            raise Stop(needs_extra("Trading on Polymarket", "polymarket"))
         key, urls = _private_key(), venue_settings(workspace).of(self.venue)
-        clob = urlsplit(urls.clob_url)
-        if clob.scheme != "https" and clob.hostname not in LOOPBACK:
-            raise Stop("polymarket.clob_url in config/venues.toml is not https, so it is not used.")
+        require_private(urls.clob_url, "polymarket.clob_url")
         self._login = Login(urls.clob_url, urls.data_url, settings.wallet.lower(), key)
         self._signed: dict[str, SignedOrder] = {}
         self.account = self._login.wallet[:10]

@@ -6,15 +6,14 @@ A match is only a promise: its trade is then mined, and ends either confirmed or
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
+
+lazy from polymarket import ClobTrade, OpenOrder
 
 from brierlab.journal.real import Intent, Outcome
 from brierlab.venues.books import complement
 from brierlab_live.real.broker import Stop, refused
 from brierlab_strategy.records import Level
-
-if TYPE_CHECKING:
-    from polymarket import ClobTrade, OpenOrder
 
 # Sizes may be shown to two decimals.
 SLACK_SHARES = 0.011

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+
+lazy from polymarket import SignedOrder
 
 from brierlab.core.display import usd
 from brierlab.journal.real import Order
@@ -12,9 +13,6 @@ from brierlab_live.real.pearl import USUAL_LEAST_SHARES
 from brierlab_live.real.polymarket_fills import fee_usd
 from brierlab_live.real.polymarket_sdk import Account, Balance, Terms, order_hash
 from brierlab_strategy.records import Book
-
-if TYPE_CHECKING:
-    from polymarket import SignedOrder
 
 SMALLEST_STAKE_CENTS = 100
 NOT_APPROVED = (

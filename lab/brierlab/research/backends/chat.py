@@ -6,7 +6,9 @@ import re
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import httpx2
 
 from brierlab.research.backends.addresses import OPENAI, OPENROUTER, Address
 from brierlab.research.backends.base import ModelBackend
@@ -16,9 +18,6 @@ from brierlab.research.backends.tariff import Tariff, TokenPrice
 from brierlab.research.calls import Misconfigured, ModelReply, ModelRequest
 from brierlab.research.telemetry import traced
 from brierlab_strategy.recipe import Endpoint
-
-if TYPE_CHECKING:
-    import httpx2
 
 # OpenRouter's hosts charge differently for one model. It is told to use none dearer than this.
 ROUTER_MARKUP = 2
@@ -67,8 +66,6 @@ class OpenAIBackend(ModelBackend):
         )
 
     def connect(self, endpoint: Endpoint) -> None:
-        import httpx2
-
         if not endpoint.base_url and os.environ.get("OPENAI_BASE_URL", "").rstrip("/") not in (
             "",
             OPENAI,
@@ -113,7 +110,6 @@ class OpenAIBackend(ModelBackend):
     async def _post(self, request: ModelRequest, dialect: Dialect) -> httpx2.Response:
         import asyncio
 
-        import httpx2
         from openai import AsyncOpenAI
 
         received: list[httpx2.Response] = []
@@ -217,8 +213,6 @@ def _can_be_strict(schema: Any) -> bool:
 
 def _network_fault(error: Exception) -> BaseException:
     """The transport's error under the libraries' own. Anything else is raised again."""
-    import httpx2
-
     cause: BaseException | None = error
     while cause and not isinstance(cause, httpx2.HTTPError | TimeoutError):
         cause = cause.__cause__
