@@ -61,6 +61,8 @@ def fill(home):
         loop.tick()
         venues.resolve(markets[0], 1.0, venues.now + timedelta(minutes=5))
         loop.tick()
+        markets[1].rules, markets[1].price = "hint=0.1", 0.6  # so that its bet is sold
+        loop.tick()
         brierlab.refresh_pack(workspace=home)
 
         trader = RealTrader(home, venues)

@@ -50,7 +50,7 @@ class Pack(Result):
     split_method: str
     simulated: bool
     manifest: dict[str, Any] = field(hash=False)
-    _columns: dict[str, pd.Series[Any]] = field(default_factory=dict, compare=False)
+    _columns: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:

@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from brierlab.replay.engine import Ledger, replay
-from brierlab.replay.frame import cached_part, covered, split_frame
+from brierlab.replay.engine import Ledger
+from brierlab.replay.frame import split_frame
 from brierlab.replay.gambles import regrouped
 from brierlab.replay.settled import settled_of
 from brierlab.report import charts
@@ -85,8 +85,5 @@ def _held_out_briers(run: Run, about: str) -> Chart:
 
 
 def _ledger(run: Run, split: str) -> Ledger:
-    """Under the run's own limits, which may no longer be the workspace's."""
-    pack, genome = run.open_pack(), run.champion.genome
-    frame = cached_part(split_frame(pack, split, run_replies(run, pack)))
-    frame = frame if split == "transfer" else frame.take(covered(frame, genome))
-    return replay(frame, genome, run.inputs.limits)
+    pack = run.open_pack()
+    return run.replayed(pack, run_replies(run, pack), split)

@@ -22,12 +22,15 @@ from brierlab.replay.gambles import gamble
 from brierlab.replay.settled import Settled
 from brierlab.replay.windows import Books, fixed_books
 from brierlab.search.forward import forward_books
-from brierlab.search.inputs import METHOD, Inputs, refitted
+from brierlab.search.inputs import Inputs, refitted
 from brierlab.search.workers import Mapper
 from brierlab.stats.power import look_alpha
 from brierlab.workspace import Workspace
 from brierlab_strategy.genome import MARKET, Genome
 from brierlab_strategy.schema import digest
+
+# Part of what names a look. Raise it when the same record would give other bets to test.
+FORWARD_TEST = 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def agree_terms(workspace: Workspace, pack: Pack, settled: Settled, inputs: Inpu
     exhausted = not (began >= seen.since).any()
     test = digest(
         [
-            METHOD,
+            FORWARD_TEST,
             sorted(inputs.forecasters.values()),
             seen.since,
             seen.hand_made and inputs.start.id,

@@ -8,8 +8,6 @@ from typing import Any
 from brierlab.core.display import Result
 from brierlab.packs.pack import Pack
 from brierlab.packs.replies import Replies
-from brierlab.replay.engine import replay
-from brierlab.replay.frame import cached_part, covered, split_frame
 from brierlab.replay.scorecard import scorecard
 from brierlab.replay.settled import settled_of
 from brierlab.search.figures import figures
@@ -75,11 +73,6 @@ def reproduce(run: RunLike, *, workspace: WorkspaceLike = None) -> Reproduction:
         notes.append(
             "An earlier search made this run, so its champion was replayed, not found again."
         )
-        if changed:
-            notes.append(
-                "Its figures were from before positions were netted, so they differ if it bet on "
-                "a market more than once. Run optimize again for today's."
-            )
     if run.workspace.limits() != run.inputs.limits:
         notes.append("config/limits.toml has changed since; the run's own limits were used.")
     return Reproduction(run.id, tuple(changed), tuple(notes))
@@ -120,14 +113,12 @@ def _differences(run: Run) -> list[str]:
 
 def _replayed(run: Run, pack: Pack, replies: Mapping[str, Replies]) -> list[str]:
     """The stored champion's figures on each split, less its intervals, whose method differs."""
-    genome, stored, changed = run.champion.genome, run.manifest, []
+    stored, changed = run.manifest, []
     cards = {"opt": stored["figures"]["opt"], "held-out": stored["figures"]["held_out"]}
     if not run.tested_forward:
         cards["transfer"] = stored["verdict"]["champion"]
     for split, card in cards.items():
-        frame = cached_part(split_frame(pack, split, replies))
-        frame = frame if split == "transfer" else frame.take(covered(frame, genome))
-        now = as_stored(asdict(scorecard(replay(frame, genome, run.inputs.limits))))
+        now = as_stored(asdict(scorecard(run.replayed(pack, replies, split))))
         was = {key: value for key, value in card.items() if not re.search("_low|_high", key)}
         changed += _compare(split, was, now)
     return changed

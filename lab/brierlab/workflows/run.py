@@ -18,8 +18,12 @@ from brierlab.core.files import read_text, write_text
 from brierlab.gates.verdict import UNDECIDED, Verdict, stored_verdict
 from brierlab.genomes import NamedGenome
 from brierlab.packs.pack import Pack, load_pack
+from brierlab.packs.replies import Replies
 from brierlab.record.lineup import lineup
+from brierlab.replay.engine import Ledger, replay
+from brierlab.replay.frame import cached_part, covered, split_frame
 from brierlab.replay.scorecard import Scorecard, stored_scorecard
+from brierlab.replay.windows import held_apart
 from brierlab.research.budget import OVERRUN
 from brierlab.research.gaps import Gap, gaps_from
 from brierlab.search.inputs import Inputs
@@ -67,6 +71,13 @@ class Run(Result):
     def by_this_search(self) -> bool:
         """A run's id covers the method of search as well as the inputs."""
         return self.id == self.inputs.id
+
+    def replayed(self, pack: Pack, replies: Mapping[str, Replies], split: str) -> Ledger:
+        """The champion under the run's own limits. One that counts no sales netted nothing."""
+        genome, frame = self.champion.genome, cached_part(split_frame(pack, split, replies))
+        frame = frame if split == "transfer" else frame.take(covered(frame, genome))
+        netted = "sales" in self.manifest["figures"]["opt"]
+        return replay(frame if netted else held_apart(frame), genome, self.inputs.limits)
 
     @property
     def terms(self) -> Terms:
