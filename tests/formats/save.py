@@ -61,9 +61,12 @@ def fill(home):
         loop.tick()
         venues.resolve(markets[0], 1.0, venues.now + timedelta(minutes=5))
         loop.tick()
+        markets[1].rules, markets[1].price = "hint=0.1", 0.6  # so that its bet is sold
+        loop.tick()
         brierlab.refresh_pack(workspace=home)
 
         trader = RealTrader(home, venues)
+        trader.configure(max_bet_usd=3.0, max_event_usd=3.0, max_daily_usd=10.0)
         won = venues.add("polymarket")
         trader.send(trader.paper(won), trader.paper(venues.add("manifold")))
         trader.wait(hours=1)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brierlab.core.csv_out import write_csv
 from brierlab.core.display import Message, counted
@@ -25,9 +25,7 @@ from brierlab.report.standings import Standings
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_strategy.errors import InputError
 from brierlab_strategy.genome import MARKET
-
-if TYPE_CHECKING:
-    from brierlab.workflows.run import Run
+lazy from brierlab.workflows.run import Run
 
 NAV = {
     "index.html": "Overview",
@@ -124,13 +122,14 @@ class Site:
                 "id": id_,
                 "role": role,
                 "settled": accounts[id_].settled if id_ in accounts else 0,
+                "closed_early": accounts[id_].closed_early if id_ in accounts else 0,
                 **self._standings(running).totals(id_),
             }
             for id_, role in roles.items()
         ]
 
     def _standings(self, running: Lineup) -> Standings:
-        """Kept, with their figures, until a market resolves or the champion changes."""
+        """Kept, with their figures, until a resolution, a sale or a new champion."""
         key = self._book.state.last_outcome, running.champion.at if running.champion else None
         if key not in self._scored:
             self._scored = {key: Standings(self._book, running.champion)}

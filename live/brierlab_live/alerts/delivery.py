@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Literal, NamedTuple
 
-from brierlab.core.secrets import keep_secret, storable
+from brierlab.core.secrets import environment_without_secrets, keep_secret, storable
 from brierlab_live.alerts import courier
+from brierlab_strategy.errors import needs_extra
 
 ALERT_URLS, HEARTBEAT_URL = "BRIERLAB_ALERT_URLS", "BRIERLAB_HEARTBEAT_URL"
-NO_EXTRA = f"{ALERT_URLS} is set, but alerts need an extra: pip install 'brierlab[alerts]'"
+NO_EXTRA = needs_extra(f"Sending alerts to {ALERT_URLS}", "alerts")
 DEADLINE_SECONDS = 20.0
 # Discord refuses a message of over 2,000 characters.
 LONGEST_ALERT, LONGEST_MESSAGE = 900, 1800
@@ -94,8 +95,9 @@ def _run(job: dict[str, Any]) -> Delivery:
     command = [sys.executable, "-P", courier.__file__]
     try:
         done = subprocess.run(
-            command, input=json.dumps(job).encode(), capture_output=True, timeout=DEADLINE_SECONDS
-        )
+            command, input=json.dumps(job).encode(), capture_output=True, timeout=DEADLINE_SECONDS,
+            env=environment_without_secrets(),
+        )  # fmt: skip
     except subprocess.TimeoutExpired as late:
         problem = f"did not answer within {DEADLINE_SECONDS:g} seconds"
         return Delivery(len((late.stdout or b"").split()), problem)
