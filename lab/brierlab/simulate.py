@@ -156,7 +156,7 @@ def slow_world(
         )
     rng = np.random.default_rng(seed)
     category = rng.integers(len(edge), size=events)
-    life = np.exp(rng.uniform(*np.log(days_open), events))[:, None]
+    life = np.exp(rng.uniform(math.log(days_open[0]), math.log(days_open[1]), events))[:, None]
     opening = np.clip(expit(1.1 * rng.standard_normal((events, siblings))), 0.03, 0.97)
     has_secret = (edge_prices[0] <= opening[:, :1]) & (opening[:, :1] <= edge_prices[1])
     size = np.array(list(edge.values()))[category, None] * (has_secret & (life <= edge_days))

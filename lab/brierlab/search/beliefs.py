@@ -147,7 +147,7 @@ def _moments(paths: _Paths, shift: Array, features: Array) -> _Moments:
     by_event = np.array([np.bincount(paths.event, own) for own in terms])
     covariance = by_event @ by_event.T
     # With few events, a covariance finds combinations that only seem to be free of noise.
-    doubt = len(terms) / max(np.count_nonzero(by_event.any(axis=0)), 1)
+    doubt = len(terms) / max(int(by_event.any(axis=0).sum()), 1)
     covariance += np.diag(doubt * covariance.diagonal() + 1e-12)
     slope = np.vstack([to_end @ moves.T, to_next @ (moves - paths.following(moves, 0.0)).T])
     return _Moments(by_event.sum(axis=1), slope, covariance)
