@@ -12,6 +12,7 @@ from brierlab.record.accounts import Account
 from brierlab.record.book import open_book
 from brierlab.record.lineup import lineup
 from brierlab.record.real_book import RealRecord, real_record
+from brierlab.record.unsold import unsold, unsold_counts, unsold_sentences
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.settings import LiveSettings, live_settings
 from brierlab_strategy.errors import InputError, NewerFormat
@@ -63,6 +64,7 @@ class Status(WithHealth):
     daily_model_usd: float
     gate: GateStatus
     real: RealRecord
+    unsold_twins: dict[str, int]
     costliest_limit: dict[str, Any] | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -102,7 +104,12 @@ class Status(WithHealth):
         hint = " Set daily_model_usd in config/live.toml to call any."
         lines.append(budget + hint * (not self.daily_model_usd))
         lines += _limit_lines(self.costliest_limit)
-        return [*lines, *self.gate.sentences(), *self.real.sentences()]
+        return [
+            *lines,
+            *self.gate.sentences(),
+            *self.real.sentences(),
+            *unsold_sentences(self.unsold_twins),
+        ]
 
 
 def funnel_text(tick: Tick) -> str:
@@ -184,8 +191,9 @@ def status(
 
 
 def _status(workspace: Workspace, now: datetime) -> Status:
-    settings = live_settings(workspace)
+    settings, real = live_settings(workspace), real_record(workspace=workspace)
     with open_book(workspace) as book:
+        unsold_twins = unsold_counts(unsold(real.recent, book), now)
         state, running = book.state, lineup(workspace)
         marked = {
             id_: list(map(book.position, a.open.values())) for id_, a in state.accounts.items()
@@ -204,7 +212,7 @@ def _status(workspace: Workspace, now: datetime) -> Status:
         condition, now, condition.state == "halted", champion, accounts, positions,
         state.last_tick, state.ticks, condition.missed_ticks, state.outages, state.recent_outages,
         round(state.model_spend_usd(now.date()), 6), settings.daily_model_usd,
-        gate_status(champion, workspace=workspace), real_record(workspace=workspace),
+        gate_status(champion, workspace=workspace), real, unsold_twins,
         _costliest_limit(state.turned_away, now.date()),
     )  # fmt: skip
 

@@ -77,7 +77,7 @@ def take_steps(context: TickContext, mode: Mode, money: RealMode | None) -> Done
     own = [bet for bet in placed if bet.role == "champion"]
     own_sales = [sale for sale in sold if sale.role == "champion"]
     if money:
-        real += twin.sell_twins(money, own_sales)
+        real += twin.sell_twins(money)
         real += twin.place_twins(money, own, {c.key: c.listing.asset_ids for c in candidates})
 
     record = Tick(

@@ -15,7 +15,9 @@ from brierlab.journal.paper import (
     line,
 )
 from brierlab.journal.promotion import Promotion
+from brierlab.record.book import paper_state
 from brierlab.record.real_book import real_record
+from brierlab_live.positions import Holdings
 from brierlab_live.real import twin
 from brierlab_live.real.mode import RealMode
 from brierlab_live.trade import settlement
@@ -137,7 +139,7 @@ class RealTrader:
         return " ".join(twin.place_twins(self.real(), bets, assets))
 
     def paper_sale(self, *bets, fraction=1.0, **fields) -> PaperSale:
-        """The sale of those bets at their market's bid, on a forecast of 10% for their side."""
+        """Journal their sale at the market's bid, on a forecast of 10% for their side."""
         first, market = bets[0], self.venues.markets[bets[0].market_id]
         bid, ask = (market.price,) * 2 if market.venue == "manifold" else market.touch()
         price = round(bid if first.side == "yes" else 1 - ask, 6)
@@ -151,10 +153,15 @@ class RealTrader:
             "proceeds_usd": shares * price,
             "fee_usd": shares * first.fee_rate * price * (1 - price),
         }  # fmt: skip
-        return PaperSale(**(shared | own | fields))
+        sale = PaperSale(**(shared | own | fields))
+        account = paper_state(self.workspace).account(self.genome).copy()
+        closed = Holdings(account).note_sale(sale)
+        self.live.extend(list(map(line, [sale, *closed])), self.venues.now)
+        return sale
 
-    def sell(self, *sales) -> str:
-        return " ".join(twin.sell_twins(self.real(), sales))
+    def sell(self, *_sales) -> str:
+        """Whatever the journals say is owed. A test passes its sales only to have made them."""
+        return " ".join(twin.sell_twins(self.real()))
 
     def place(self, venue, side="yes", **market) -> str:
         return self.send(self.paper(self.venues.add(venue, **market), side))

@@ -151,7 +151,7 @@ def _halt(workspace: Workspace) -> Iterator[Finding]:
 
 def _real_money(workspace: Workspace, now: datetime) -> Iterator[Finding]:
     record = real_record(workspace=workspace)
-    for spend in record.recent.unknown():
+    for spend in record.recent.blocking():
         cause = (
             f"The result of {spend.intent.id} on {spend.intent.key} is unknown, which blocks all "
             f"real spending. {spend.problem}"
@@ -160,7 +160,7 @@ def _real_money(workspace: Workspace, now: datetime) -> Iterator[Finding]:
             f"unknown:{spend.intent.id}", as_cause(cause), "Run: brierlab live reconcile"
         )
         yield Finding(trouble, bool(spend.problem) or abs(now - spend.at) > IN_FLIGHT)
-    if record.blocked and not record.recent.unknown():
+    if record.blocked and not record.recent.blocking():
         cause = as_cause(f"Real spending is blocked. {record.blocked}")
         yield Finding(Trouble("blocked", cause, "Paper trading goes on meanwhile."))
 

@@ -48,6 +48,7 @@ class Order(OfMarket):
     ``limit_price`` is before the fee: the most that a purchase pays, or the least that a sale
     takes. ``paper_price`` is after it. A purchase has its ``shares`` once it is previewed. A sale
     has no stake, and draws its ``shares`` pro rata from the purchases named in ``sells``.
+    ``attempt`` counts the sales that this account sent before it for the same paper sale.
     """
 
     paper_id: str
@@ -65,6 +66,7 @@ class Order(OfMarket):
     action: Action = "buy"
     shares: float = 0.0
     sells: tuple[str, ...] = ()
+    attempt: int = 0
 
     @property
     def max_cost_usd(self) -> float:
@@ -92,14 +94,15 @@ class Outcome:
     """``cost_usd`` includes fees. An ``assumed`` cost is the most that it can have been.
 
     A sale has no cost: it has the ``shares`` sold, and its ``proceeds_usd`` after fees.
-    ``reason`` is why the venue refused it, or a remark on a fill.
+    ``reason`` is why the venue refused it, or a remark on a fill. A sale that was ``found`` was
+    never sent: reconciling saw that its shares had left the account.
     """
 
     id: str
     filled: bool
     cost_usd: float = 0.0
     shares: float = 0.0
-    source: Literal["broker", "assumed", "operator", "unsent"] = "broker"
+    source: Literal["broker", "assumed", "operator", "unsent", "found"] = "broker"
     reference: str = ""
     proceeds_usd: float = 0.0
     reason: str = ""
@@ -107,10 +110,15 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Refusal(OfMarket):
+    """A sale's names its paper sale and its twins. It is ``lasting`` if no wait can cure it."""
+
     at: datetime
     purpose: Purpose
     question: str
     reason: str
+    paper_id: str = ""
+    sells: tuple[str, ...] = ()
+    lasting: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +129,7 @@ class Activity(OfMarket, OfAccount):
     ``token_id``. What a broker does not say is left empty. Shares that were sold are negative,
     and have ``proceeds_usd`` after fees. A ``settlement`` has what the account was paid for a
     whole market, as ``proceeds_usd``, and a reference of its own. The audit fills in the account.
+    ``side`` is needed only where a purchase that nets off the other side is not listed as a sale.
     """
 
     reference: str
@@ -134,6 +143,7 @@ class Activity(OfMarket, OfAccount):
     by_hand: bool = False
     proceeds_usd: float = 0.0
     settlement: bool = False
+    side: Side | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,7 @@ class RealBook:
     apart from real money, so that neither uses up or frees the other's caps.
     """
 
-    VERSION: ClassVar[int] = 5
+    VERSION: ClassVar[int] = 6
     KINDS: ClassVar[tuple[str, ...]] = (
         "intent", "outcome", "unknown", "refusal", "payout", "transfer", "audit", "dispute",
         "adopted", "own", "clock", "repair",
@@ -90,7 +90,9 @@ class RealBook:
                 self.spends[data["id"]].problem = data["problem"]
             case "refusal":
                 self.refusals += 1
-                self.recent_refusals.append(decode(Refusal, data))
+                self.recent_refusals.append(refusal := decode(Refusal, data))
+                for name in self.spends.keys() & refusal.sells:
+                    self.spends[name].sale_refusals.append(refusal)
                 del self.recent_refusals[:-KEPT_REFUSALS]
             case "payout":
                 spend, paid = self.spends[data["id"]], data["paid_usd"]
@@ -109,12 +111,7 @@ class RealBook:
                 if dispute.problem:
                     self.disputes[dispute.ledger] = dispute
             case "adopted":
-                self.intents += data["lost_intents"]
-                for row in data["activity"]:
-                    found = decode(Activity, row)
-                    self.adopted.append(
-                        Adopted(found, found.at or at, entry.cursor.seq, found.open)
-                    )
+                self._note_adopted(data, entry.cursor.seq, at)
             case "repair" if data["lines_may_be_lost"] and not data["only_torn"]:
                 # What an audit had accounted for may be among them.
                 self.audits = {v: replace(a, since=None, seen=()) for v, a in self.audits.items()}
@@ -128,10 +125,18 @@ class RealBook:
         if spend.intent.purpose != "mech":  # mechs are paid from another wallet
             before = self.spent_since_audit.get(ledger, 0.0)
             self.spent_since_audit[ledger] = before + outcome.cost_usd - outcome.proceeds_usd
-        if spend.status == "sold":  # a repair may have lost one of its purchases
-            spend.draw_from(
-                [self.spends[id_] for id_ in spend.order.sells if id_ in self.spends], at
-            )
+        if spend.status == "sold":
+            spend.draw_from(self.purchases_of(spend), at)
+
+    def _note_adopted(self, data: dict[str, Any], batch: int, at: datetime) -> None:
+        self.intents += data["lost_intents"]
+        for row in data["activity"]:
+            found = decode(Activity, row)
+            self.adopted.append(Adopted(found, found.at or at, batch, found.open))
+        for row in data.get("sales", ()):
+            sale = decode(Spend, {**row, "at": row["at"] or at.isoformat()})
+            self.spends[sale.intent.id] = sale
+            sale.draw_from(self.purchases_of(sale), sale.at)
 
     def _note_audit(self, audit: Audit) -> None:
         self.audits[audit.ledger], self.spent_since_audit[audit.ledger] = audit, 0.0
@@ -175,6 +180,14 @@ class RealBook:
 
     def unknown(self) -> list[Spend]:
         return [spend for spend in self.spends.values() if spend.outcome is None]
+
+    def blocking(self, practice: bool = False) -> list[Spend]:
+        """The unknown results that stop spending. One with practice money stops no real order."""
+        return [spend for spend in self.unknown() if practice or not spend.intent.practice]
+
+    def purchases_of(self, sale: Spend) -> list[Spend]:
+        """A repair may have lost one of them."""
+        return [self.spends[name] for name in sale.order.sells if name in self.spends]
 
     def orders(self, practice: bool = False) -> list[Spend]:
         """Purchases and sales, with real money unless practice is asked for."""
@@ -233,9 +246,18 @@ class RealHistory(RealBook):
     KEEPS_ORDERS: ClassVar[bool] = True
 
 
-def unknown_problem(book: RealBook) -> str | None:
-    unknown = book.unknown()
+def unknown_problem(book: RealBook, practice: bool = False) -> str | None:
+    unknown = book.blocking(practice)
     return f"The result of {unknown[0].intent.id} is unknown. {RECONCILE}" if unknown else None
+
+
+def practice_problems(book: RealBook) -> list[str]:
+    return [
+        f"The result of {one.intent.id} is unknown, which stops practice orders and no real one. "
+        f"To resume those, switch {one.intent.ledger} on and run: brierlab live reconcile"
+        for one in book.unknown()
+        if one.intent.practice
+    ]
 
 
 def loss_problem(workspace: Workspace, book: RealBook) -> str | None:
@@ -299,7 +321,7 @@ class RealRecord(Result):
         data, doubted = self.summary(), self.blocked or self.recent.adopted
         lines = [totals.sentence() for totals in self.recent.totals()]
         lines = lines or [f"No real order {'is on record' if doubted else 'has been sent'}."]
-        lines += data["unredeemed"]
+        lines += [*data["unredeemed"], *practice_problems(self.recent)]
         if self.blocked:
             lines.append(f"All spending is blocked. {self.blocked}")
         if held := self.recent.adopted_positions():
@@ -307,8 +329,13 @@ class RealRecord(Result):
         if data["mech_usd"]:
             lines.append(f"Mechs have cost {usd(data['mech_usd'])}.")
         if data["refusals"]:
-            latest = self.recent.recent_refusals[-1].reason
-            lines.append(f"{counted(data['refusals'], 'refusal')}; the latest: {latest}")
+            latest = self.recent.recent_refusals[-1]
+            lifted = "brierlab live reconcile" in latest.reason and not (
+                self.blocked or self.recent.unknown()
+            )
+            why = "a block that has since been lifted." if lifted else latest.reason
+            count = counted(data["refusals"], "refusal")
+            lines.append(f"{count}; the latest, at {latest.at:%F %H:%M} UTC: {why}")
         return lines
 
 

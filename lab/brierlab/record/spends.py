@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from brierlab.core.display import counted, usd
-from brierlab.journal.real import Activity, Intent, OfAccount, Order, Outcome
+from brierlab.journal.real import Activity, Intent, OfAccount, Order, Outcome, Refusal
 from brierlab.venues.registry import currency
 
 # Venues trade in hundredths of a share at best, so a sale can leave less. That is written off.
@@ -31,6 +31,7 @@ class Spend:
     kept: float = 1.0
     sold_usd: float = 0.0
     basis_usd: float = 0.0
+    sale_refusals: list[Refusal] = field(default_factory=list)
 
     @property
     def order(self) -> Order:
@@ -40,6 +41,11 @@ class Spend:
     @property
     def is_sale(self) -> bool:
         return self.intent.order is not None and self.order.action == "sell"
+
+    @property
+    def was_found(self) -> bool:
+        """A sale that we never sent, and that has no paper twin."""
+        return self.outcome is not None and self.outcome.source == "found"
 
     @property
     def cost_usd(self) -> float:
@@ -83,6 +89,8 @@ class Spend:
             self.basis_usd += one.cost_usd * one.kept * fraction
             one.sold_usd += self.outcome.proceeds_usd * one.kept_shares / held
             one.kept *= 1.0 - fraction
+            if one.paid_usd is not None:  # it was settled before the sale came to light
+                one.paid_usd = round(one.paid_usd * (1.0 - fraction), 6) if one.kept else None
             if not one.kept:
                 one.settled_at = at
 
@@ -92,17 +100,23 @@ class Spend:
         proceeds_usd = self.outcome.proceeds_usd if self.outcome else 0.0
         price = (proceeds_usd if self.is_sale else self.cost_usd) / shares if shares else None
         worse = -1 if self.is_sale else 1
+        paper_price = None if self.was_found else order.paper_price
+        slippage = None
+        if price is not None and paper_price is not None:
+            slippage = round(worse * (price - paper_price), 6)
         return {
             "id": self.intent.id,
             "at": self.at,
             **asdict(order),
             **vars(self.intent.owner),
             "status": self.status,
+            "found": self.was_found,
+            "paper_price": paper_price,
             "shares": shares,
             "cost_usd": self.cost_usd,
             "proceeds_usd": proceeds_usd,
             "real_price": price,
-            "slippage": None if price is None else round(worse * (price - order.paper_price), 6),
+            "slippage": slippage,
             "net_usd": self.net_usd,
         }
 
@@ -169,6 +183,8 @@ class Totals:
         row = spend.beside_paper()
         shares, slippage_usd = row["shares"], (row["slippage"] or 0.0) * row["shares"]
         self.net_usd += row["net_usd"] or 0.0
+        if spend.was_found:
+            return
         if spend.is_sale:
             self.sale_orders += 1
             self.sales += bool(shares)

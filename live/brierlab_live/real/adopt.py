@@ -11,6 +11,7 @@ from brierlab.venues.registry import open_venue
 from brierlab.workspace import Workspace
 from brierlab_live.real.audit import abandoned, compare_all, record_audit, record_dispute
 from brierlab_live.real.comparison import Comparison, describe, titled
+from brierlab_live.real.departures import departures
 from brierlab_live.real.mode import RealMode
 from brierlab_live.real.payouts import describe_payout
 from brierlab_strategy.errors import InputError
@@ -30,17 +31,25 @@ def adopt(real: RealMode) -> list[str]:
                     record_dispute(real, book, owner, said)
             return lines
         activity = [a for one in compared for a in _with_events(real.workspace, one.differences)]
+        recorded, gone = departures(book, activity)
         if activity:
-            real.record("adopted", {"activity": activity, "lost_intents": 0})
+            sales = [one.to_dict() for one in gone]
+            real.record("adopted", {"activity": recorded, "sales": sales, "lost_intents": 0})
             lines += (f"Recorded: {describe(one)}." for one in activity)
+            lines += (one.sentence() for one in gone)
+        if any(one.cost_usd or one.open for one in recorded):
             lines.append(
                 "These now count against the caps: as spent on their day, or today if the broker "
                 "gives none, and as positions while they are open. If the positions are all "
                 "your own, run: brierlab live reconcile --mine"
             )
         lines += _make_up_the_tally(real, book)
+        # These were compared at their old size. The next audit compares what is left of them.
+        shrunk = {name for one in gone for name in one.sells}
         for one in compared:
             for name, paid_usd in one.payouts.items():
+                if name in shrunk:
+                    continue
                 real.record("payout", {"id": name, "paid_usd": paid_usd, "by_broker": True})
                 lines.append(f"Recorded the broker's figure: {describe_payout(book.spends[name])}")
             record_audit(real, book, one.audit)

@@ -32,7 +32,10 @@ def audit_problems(real: RealMode, record: bool) -> list[str]:
 
 
 def compare_all(real: RealMode) -> Iterator[tuple[OfAccount, Comparison | str]]:
-    """Each broker that is on, or why it could not be asked. Nothing may be in flight."""
+    """Each broker that is on, or why it could not be asked.
+
+    No real order may be in flight. A practice account that has one is left until it is known.
+    """
     config = real_config(real.workspace)
     with real.locked() as book:
         for kind in (kind for venue in BROKERS for kind in config.brokers_on(venue)):
@@ -41,6 +44,8 @@ def compare_all(real: RealMode) -> Iterator[tuple[OfAccount, Comparison | str]]:
             try:
                 broker = kind(real.workspace, config.of(kind))
                 owner = broker.owner
+                if any(spend.intent.ledger == owner.ledger for spend in book.unknown()):
+                    continue
                 found = compare(broker, book, book.timeline.now(real.clock()))
             except Exception as error:  # an account that cannot be read is not accounted for
                 found = f"{titled(owner)}'s record could not be read. {problem(error)}"
@@ -50,6 +55,7 @@ def compare_all(real: RealMode) -> Iterator[tuple[OfAccount, Comparison | str]]:
 def abandoned(book: RealBook, on: list[OfAccount]) -> list[OfAccount]:
     """Accounts in dispute that are not among those switched on."""
     names = {name for owner in on for name in (owner.ledger, owner.broker)}
+    names |= {spend.intent.ledger for spend in book.unknown()}  # left out of the comparison
     return [dispute.owner for ledger, dispute in book.disputes.items() if ledger not in names]
 
 

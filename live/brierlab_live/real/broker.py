@@ -17,8 +17,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 from brierlab.core.display import usd
 from brierlab.core.secrets import without_secrets
 from brierlab.journal.real import Activity, Intent, OfAccount, Order, Outcome
+from brierlab.venues.registry import open_venue
 from brierlab.workspace import Workspace
 from brierlab_strategy.errors import InputError
+from brierlab_strategy.records import Resolution
 from brierlab_strategy.schema import Model
 
 # A broker may quote a secret that we never held, such as an RPC address or a session token.
@@ -32,6 +34,10 @@ SETTLING_TIME = timedelta(minutes=15)
 
 class Stop(Exception):
     """A reason not to go on, as a sentence that is safe to store and show."""
+
+
+class TooSmall(Stop):
+    """A sale is under the market's minimum, which no wait will cure."""
 
 
 def ceiling(most: float) -> AfterValidator:
@@ -127,7 +133,8 @@ class Broker(ABC):
         """Price a purchase or a sale, or a smaller one, without placing it.
 
         It reads the market's tick and minimum, moves the limit with `limit_on_tick`, and raises
-        Stop, with the reason and the remedy, if no such order can be sent with a limit.
+        Stop, with the reason and the remedy, if no such order can be sent with a limit. For a sale
+        under the minimum it raises `TooSmall`, and is not asked again.
         """
 
     @abstractmethod
@@ -150,6 +157,10 @@ class Broker(ABC):
         A broker that keeps no such record gives None, and is checked by its cash alone.
         """
         return None
+
+    def resolutions(self, market_ids: Sequence[str]) -> dict[str, Resolution]:
+        """A practice exchange may have markets and results of its own."""
+        return open_venue(self.workspace, self.venue).resolutions(market_ids)
 
     def health(self) -> str:
         """A sentence for ``live doctor``, which an error fails."""

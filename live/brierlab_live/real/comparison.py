@@ -10,8 +10,6 @@ from brierlab.core.display import counted
 from brierlab.journal.real import Activity, Audit, OfAccount
 from brierlab.record.real_book import RECONCILE, RealBook, money
 from brierlab.record.spends import Spend
-from brierlab.venues.registry import open_venue
-from brierlab.workspace import Workspace
 from brierlab_live.real.broker import Broker
 
 # A feed may show its rows late or out of order, so each audit reads this far behind the last.
@@ -51,7 +49,7 @@ def compare(broker: Broker, book: RealBook, now: datetime) -> Comparison:
     since = last.since if last else None
     found = [one for one in book.adopted if one.activity.ledger == ledger]
     adopted = [one.activity for one in found if one.open and not one.own]
-    ours = [s for s in book.spends.values() if s.intent.ledger == ledger]
+    ours = [s for s in book.spends.values() if s.intent.ledger == ledger and not s.was_found]
     ours = [s for s in ours if s.outcome and s.outcome.filled and s.intent.purpose != "mech"]
     open_ids = {s.intent.id for s in ours if s.intent.order and s.status == "filled"}
     behind = [s for s in ours if s.intent.order and open_ids & {s.intent.id, *s.order.sells}]
@@ -70,7 +68,7 @@ def compare(broker: Broker, book: RealBook, now: datetime) -> Comparison:
         held = _expected(behind, names)
         known = _shares_by_name([*held, *(one for one in taken if one.shares < 0)])
         gone = list(_gone(shown, held, known))
-        ended = _resolved(broker.workspace, owner.venue, [*differences, *gone, *adopted])
+        ended = _resolved(broker, [*differences, *gone, *adopted])
         ended |= {one.market_id for one in settlements}
         differences = [replace(d, open=d.open and d.market_id not in ended) for d in differences]
         # Winning shares can be redeemed before their paper twin settles.
@@ -194,6 +192,8 @@ def _unrecorded(
         elif (extra := shares - known[one.reference]) > SLACK_SHARES and shares > 0:
             cost_usd = round(one.cost_usd * extra / shares, 6)
             yield replace(one, shares=math.copysign(round(extra, 6), one.shares), cost_usd=cost_usd)
+        elif one.at is None and shares < 0 and extra < -SLACK_SHARES:  # more have gone missing
+            yield replace(one, shares=round(extra, 6))
 
 
 def _gone(
@@ -202,7 +202,7 @@ def _gone(
     there = {one.reference: abs(one.shares) for one in shown}
     for name, one in {one.reference: one for one in held}.items():
         if (missing := known[name] - there.get(name, 0.0)) > SLACK_SHARES:
-            yield replace(one, shares=-round(missing, 6), cost_usd=0.0)
+            yield replace(one, shares=-round(missing, 6), cost_usd=0.0, proceeds_usd=0.0)
 
 
 def _other_payouts(
@@ -221,7 +221,7 @@ def _other_payouts(
                 yield spend.intent.id, round(line.proceeds_usd * spend.kept_shares / shares, 6)
 
 
-def _resolved(workspace: Workspace, venue: str, lines: Sequence[Activity]) -> set[str]:
+def _resolved(broker: Broker, lines: Sequence[Activity]) -> set[str]:
     ids = sorted({one.market_id for one in lines if one.market_id and one.purpose == "order"})
-    found = open_venue(workspace, venue).resolutions(ids) if ids else {}
+    found = broker.resolutions(ids) if ids else {}
     return {market_id for market_id, news in found.items() if news.status != "pending"}

@@ -9,12 +9,12 @@ from brierlab.core.display import Result, counted, usd
 from brierlab.gates.halt import halt_file, is_halted
 from brierlab.gates.real_money import gate_status
 from brierlab.record.lineup import lineup
-from brierlab.record.real_book import unknown_problem
+from brierlab.record.real_book import money, practice_problems, unknown_problem
 from brierlab.workflows.validate import config_problems
 from brierlab.workspace import Workspace, WorkspaceLike, open_workspace
 from brierlab_live.real.audit import audit_problems
-from brierlab_live.real.broker import Broker, Stop, problem
-from brierlab_live.real.config import BROKERS_BY_NAME, real_config, real_config_model
+from brierlab_live.real.broker import Broker, Stop, problem, whole_cents
+from brierlab_live.real.config import BROKERS_BY_NAME, RealConfig, real_config, real_config_model
 from brierlab_live.real.mech_client import Mech
 from brierlab_live.real.mode import RealMode
 
@@ -130,15 +130,16 @@ def _journal(real: RealMode, to_spend: bool) -> CheckResult:
     with real.locked() as book:
         if why := unknown_problem(book):
             return "fail", why
-    return "ok", "The lab and real streams are intact, and no result is unknown."
+    return "ok", "The lab and real streams are intact, and no real result is unknown."
 
 
 def _accounts(real: RealMode, to_spend: bool) -> CheckResult:
     if problems := audit_problems(real, record=to_spend):
         return "fail", " ".join(problems)
     with real.locked() as book:
-        if stuck := [wallet.sentence() for wallet in book.wallets.values() if wallet.stuck]:
-            return "warn", " ".join(stuck)
+        stuck = [wallet.sentence() for wallet in book.wallets.values() if wallet.stuck]
+        if warnings := [*stuck, *practice_problems(book)]:
+            return "warn", " ".join(warnings)
     return "ok", "The journal accounts for all that the brokers show."
 
 
@@ -158,6 +159,20 @@ def _gate(workspace: Workspace) -> CheckResult:
     return "ok", f"{counted(len(unlocked), 'record')} unlocked: {', '.join(unlocked)}."
 
 
+def _short_of_cash(broker: Broker, config: RealConfig) -> str | None:
+    """Each stake comes out of the cash that the next one is measured against."""
+    cash, share, least = broker.cash_usd(), config.max_bankroll_share, broker.smallest_stake_usd
+    if not share or whole_cents(share * (cash - least)) >= least:
+        return None
+    enough = least / share + config.max_open * max(config.max_bet_usd, least)
+    return (
+        f"That allows {'only one' if whole_cents(share * cash) >= least else 'no'} order: under "
+        f"max_bankroll_share, a stake of {money(broker.venue, least)} needs "
+        f"{money(broker.venue, least / share)} in cash. To fill max_open, keep over "
+        f"{money(broker.venue, enough)} there."
+    )
+
+
 def _brokers(workspace: Workspace, switched_on: bool, thorough: bool) -> Iterator[Check]:
     try:
         config = real_config(workspace)
@@ -173,7 +188,8 @@ def _brokers(workspace: Workspace, switched_on: bool, thorough: bool) -> Iterato
         broker = kind(workspace, config.of(kind))
         health = broker.health()
         largest = min(config.max_bet_usd, config.max_event_usd, config.max_daily_usd)
-        warning = broker.checkup(largest) if thorough else None
+        found = (_short_of_cash(broker, config), broker.checkup(largest)) if thorough else ()
+        warning = " ".join(filter(None, found))
         return ("warn", f"{health} {warning}") if warning else ("ok", health)
 
     def mech_price() -> CheckResult:

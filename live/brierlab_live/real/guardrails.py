@@ -32,12 +32,14 @@ def permitted(real: RealMode) -> RealConfig:
     return config
 
 
-def check_spend(real: RealMode, book: RealBook, intent_id: str) -> RealConfig:
+def check_spend(
+    real: RealMode, book: RealBook, intent_id: str, practice: bool = False
+) -> RealConfig:
     """What orders, mechs and comments share."""
     config = permitted(real)
     if intent_id in book.spends:
         raise Stop("It was sent before, and nothing is sent twice.")
-    if why := unknown_problem(book):
+    if why := unknown_problem(book, practice):
         raise Stop(why)
     return config
 
@@ -100,7 +102,8 @@ def _check_slot(
 def check_order(
     real: RealMode, book: RealBook, broker: Broker, order: Order, cash_usd: float
 ) -> None:
-    config, today = check_spend(real, book, order_id(order)), book.today(real.clock())
+    config = check_spend(real, book, order_id(order), broker.practice)
+    today = book.today(real.clock())
     uncut = replace(order, stake_usd=math.ceil(order.stake_usd))
     if allowed_stake(config, book, broker, uncut, cash_usd, today) < order.stake_usd - 1e-9:
         raise Stop("A cap fell below the stake after the preview.")
@@ -109,8 +112,8 @@ def check_order(
 
 def check_sale(real: RealMode, book: RealBook, order: Order) -> RealConfig:
     """A sale only takes risk off, so no cap on buying and no gate stands in its way."""
-    config = check_spend(real, book, order_id(order))
     purchases = [book.spends[name] for name in order.sells]
+    config = check_spend(real, book, order_id(order), purchases[0].intent.practice)
     if order.shares > sum(p.kept_shares for p in purchases if p.status == "filled") + 1e-6:
         raise Stop("The journal holds fewer shares than that.")
     _check_slippage(config, order)
@@ -197,5 +200,6 @@ def breach(order: Order, outcome: Outcome) -> str | None:
 def order_id(order: Order) -> str:
     """One paper sale can have a twin in each of two accounts, which then differ in ``sells``."""
     if order.action == "sell":
-        return f"sale-{digest([order.paper_id, order.sells[0]])[:16]}"
+        again = [order.attempt] if order.attempt else []
+        return f"sale-{digest([order.paper_id, order.sells[0], *again])[:16]}"
     return f"order-{digest(order.paper_id)[:16]}"

@@ -21,6 +21,7 @@ from brierlab_live.real.broker import (
     BrokerSettings,
     Preview,
     Stop,
+    TooSmall,
     refused,
     within_limit,
 )
@@ -28,6 +29,7 @@ from brierlab_live.real.kalshi_account import Account, Fill
 from brierlab_live.real.kalshi_api import FUND_THE_SHARD, Answered, Api, Exchange
 from brierlab_live.real.kalshi_key import read_key
 from brierlab_live.real.kalshi_market import Market, book_side, read_market, yes_price
+from brierlab_strategy.records import Resolution
 
 # The statuses with which Kalshi says that it has not placed an order.
 REJECTIONS = frozenset({400, 401, 403, 404, 409, 410, 429})
@@ -75,7 +77,7 @@ class KalshiBroker(Broker):
             market = read_market(self._api, order.market_id)
             seen = _priced(order, market, held)
         except Stop as why:
-            raise Stop(f"{why} {DEMO_NOTE}") if self.practice else why from None
+            raise type(why)(f"{why} {DEMO_NOTE}") if self.practice else why from None
         if order.action == "buy" and (cash := balance.on_shard(market.shard)) < order.max_cost_usd:
             raise Stop(
                 "Kalshi keeps cash apart for each shard of its exchange, and this market's "
@@ -129,6 +131,9 @@ class KalshiBroker(Broker):
     def statement(self, since: datetime | None, held: Sequence[Activity]) -> list[Activity]:
         return self._record.statement(since, held)
 
+    def resolutions(self, market_ids: Sequence[str]) -> dict[str, Resolution]:
+        return self._api.public.resolutions(market_ids)
+
     def _held(self, order: Order) -> float:
         """The contracts held of the order's side, once the position allows the order."""
         for _ in _as_lists_catch_up():  # with an order that was sent a moment ago
@@ -161,9 +166,9 @@ def _priced(order: Order, market: Market, held: float) -> Preview:
     limit, is_sale = market.limit(order), order.action == "sell"
     wanted = min(order.shares, held) if is_sale else order.stake_usd / limit
     if not (shares := market.whole_lots(wanted)):
-        raise Stop(
+        raise (TooSmall if is_sale else Stop)(
             f"That is {wanted:.3g} of a contract, and this market's smallest order is "
-            f"{market.lot:g}. {'It is held to the end.' if is_sale else 'Raise max_bet_usd.'}"
+            f"{market.lot:g}.{'' if is_sale else ' Raise max_bet_usd.'}"
         )
     offers, on_tick = market.offers(order, shares).levels, replace(order, limit_price=limit)
     depth = sum(size for price, size in offers if within_limit(on_tick, price))

@@ -25,6 +25,7 @@ from brierlab_live.real.broker import (
     BrokerSettings,
     Preview,
     Stop,
+    TooSmall,
     ceiling,
     limit_on_tick,
     refused,
@@ -33,6 +34,7 @@ from brierlab_live.real.broker import (
     whole_cents,
 )
 from brierlab_live.real.halt import halt
+from brierlab_strategy.records import Side
 
 KEY_VARIABLE = "MANIFOLD_API_KEY"
 LARGEST_MOVE = 0.05
@@ -41,9 +43,12 @@ TICK = 0.01
 # A sale aims this far under its shares, since any over would be a position on the other side.
 SALE_MARGIN_SHARES, SALE_DRY_RUNS = 0.004, 8
 SMALLEST_ORDER_USD = 1.0
+# From here up, a twin bought at 0.50 can be sold at any price to 0.90.
+SELLABLE_STAKE_USD = 5.0
 EXPIRES_MILLISECONDS = 1000
 COMMENT_MANA = 1.0
 LARGEST_PAGE = {"limit": 1000}
+SIDES: dict[str, Side] = {"YES": "yes", "NO": "no"}
 
 
 class ManifoldBrokerSettings(BrokerSettings):
@@ -111,6 +116,16 @@ class ManifoldBroker(Broker):
     def health(self) -> str:
         cash, comments = money("manifold", self.cash_usd()), counted(self._most_comments, "comment")
         return f"The key works, with {cash}; at most {comments} a day."
+
+    def checkup(self, largest_stake_usd: float) -> str | None:
+        if not SMALLEST_ORDER_USD <= largest_stake_usd < SELLABLE_STAKE_USD:
+            return None
+        return (
+            f"A sale is a bet of at least M$1 on the other side, so at M${largest_stake_usd:g} a "
+            f"bet many twins cannot be sold: one bought at 0.50, at no price over "
+            f"{1 - 0.5 / largest_stake_usd:.2f}. To follow most sales, raise max_bet_usd, "
+            f"max_event_usd and max_daily_usd to {SELLABLE_STAKE_USD:g} or more."
+        )
 
     def preview(self, order: Order) -> Preview:
         order = replace(order, limit_price=limit_on_tick(order, TICK))
@@ -210,11 +225,12 @@ class ManifoldBroker(Broker):
         """Dry runs, closing in on the amount that buys just as many shares of the other side."""
         shares = min(order.shares, before["held"])
         amount = round(shares * (1.0 - order.limit_price), 6)
-        for _ in range(SALE_DRY_RUNS):
+        for tried in range(SALE_DRY_RUNS):
             if amount < SMALLEST_ORDER_USD:
-                raise Stop(
+                # After a dry run the amount rests on today's price, which may yet fall.
+                raise (Stop if tried else TooSmall)(
                     f"Selling {shares:.2f} shares within the limit takes a bet under Manifold's "
-                    "minimum of M$1, so they are held. Larger stakes avoid this."
+                    "minimum of M$1. Larger stakes avoid this."
                 )
             bet = self._dry_run(order, amount)
             if not bet.shares:
@@ -264,7 +280,8 @@ def _activity(row: _Listed, purpose: Purpose) -> Activity:
         venue="manifold", market_id=row.contractId, reference=row.id, purpose=purpose,
         shares=row.shares, cost_usd=COMMENT_MANA if comment else round(max(row.amount, 0.0), 6),
         at=None if row.createdTime is None else from_micros(row.createdTime * 1000),
-        open=row.shares > 0, by_hand=row.isApi is False,
+        open=row.shares > 0, by_hand=row.isApi is False, side=SIDES.get(row.outcome),
+        proceeds_usd=round(max(-row.amount, 0.0), 6),
     )  # fmt: skip
 
 

@@ -58,10 +58,12 @@ class RealMode:
             journal.append(kind, data, self.clock())
             catch_up(journal, book)
 
-    def refuse(self, purpose: Purpose, market: OfMarket, question: str, reason: str) -> None:
+    def refuse(
+        self, purpose: Purpose, market: OfMarket, question: str, reason: str, **sale: Any
+    ) -> None:
         refusal = Refusal(
             venue=market.venue, market_id=market.market_id, at=self.clock(),
-            purpose=purpose, question=question, reason=reason,
+            purpose=purpose, question=question, reason=reason, **sale,
         )  # fmt: skip
         self.record("refusal", vars(refusal))
 

@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-from brierlab.journal.paper import market_key
+from brierlab.journal.real import OfAccount
 from brierlab.record.book import open_book
 from brierlab.record.real_book import money
 from brierlab.record.spends import Spend
 from brierlab.venues.registry import open_venue
+from brierlab_live.real.broker import Stop
+from brierlab_live.real.config import open_account, real_config
 from brierlab_live.real.mode import RealMode
 from brierlab_strategy.records import Resolution
 
@@ -20,7 +22,7 @@ def record_payouts(real: RealMode) -> Iterator[str]:
     """Settle as the paper bet did, and reopen when a correction reopened it.
 
     The venue is asked instead about a twin that has outlived its paper bet: one that was sold on
-    paper alone, or that the live journal has lost.
+    paper alone, or that the live journal has lost. A rehearsal's shares never had one.
     """
     with real.locked() as book, open_book(real.workspace) as paper:
         open_bets = {id_ for account in paper.state.accounts.values() for id_ in account.open}
@@ -40,7 +42,7 @@ def record_payouts(real: RealMode) -> Iterator[str]:
                 orphans.append(one)
         results = _asked_of_venues(real, orphans)
         for one in orphans:
-            if news := results.get(one.intent.key):
+            if news := results.get((one.intent.ledger, one.intent.market_id)):
                 due.append((one, None if news.status == "pending" else _paid_usd(one, news.payout)))
         for one, paid in due:
             if paid != one.paid_usd:
@@ -54,14 +56,25 @@ def describe_payout(position: Spend) -> str:
     return f"{intent.id} on {intent.key} {news}{' of practice money' * intent.practice}."
 
 
-def _asked_of_venues(real: RealMode, positions: Sequence[Spend]) -> dict[str, Resolution]:
-    results: dict[str, Resolution] = {}
-    for venue in sorted({one.intent.venue for one in positions}):
-        ids = sorted({one.intent.market_id for one in positions if one.intent.venue == venue})
+def _asked_of_venues(
+    real: RealMode, positions: Sequence[Spend]
+) -> dict[tuple[str, str], Resolution]:
+    """By account and market."""
+    results: dict[tuple[str, str], Resolution] = {}
+    for owner in dict.fromkeys(one.intent.owner for one in positions):
+        ids = sorted({one.intent.market_id for one in positions if one.intent.owner == owner})
         with suppress(Exception):  # the tick reports a venue that is down, and the next asks again
-            found = open_venue(real.workspace, venue).resolutions(ids)
-            results |= {market_key(venue, market_id): news for market_id, news in found.items()}
+            found = _resolutions(real, owner, ids)
+            results |= {(owner.ledger, market_id): news for market_id, news in found.items()}
     return results
+
+
+def _resolutions(real: RealMode, owner: OfAccount, ids: Sequence[str]) -> dict[str, Resolution]:
+    """A practice exchange speaks for itself, while it is switched on."""
+    if owner.practice:
+        with suppress(Stop):
+            return open_account(real.workspace, real_config(real.workspace), owner).resolutions(ids)
+    return open_venue(real.workspace, owner.venue).resolutions(ids)
 
 
 def _paid_usd(position: Spend, payout: float | None) -> float:

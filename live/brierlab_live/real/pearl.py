@@ -26,6 +26,7 @@ from brierlab_live.real.broker import (
     BrokerSettings,
     Preview,
     Stop,
+    TooSmall,
     WalletBroker,
     limit_on_tick,
     micro_units,
@@ -122,6 +123,8 @@ class PearlBroker(WalletBroker):
         seen = partial(Preview, limit_price=limit, shares=shares, least_shares=book.min_order_size)
         before = {"shares": held, "funded_usd": funded}
         if order.action == "sell":
+            if shares > held + 1e-6:
+                raise Stop(f"Pearl's wallets hold only {held:g} of these shares.")
             bids = make_book([(level.price, level.size) for level in book.bids], ())
             # Selling an asset takes the same bids as buying its opposite.
             opposite = walk(bids, "no", shares=shares).price
@@ -271,9 +274,9 @@ def _shares_for(order: Order, limit: float) -> float:
 
 def _require_minimum(order: Order, shares: float, limit: float, least_shares: float) -> None:
     if order.action == "sell" and shares < least_shares:
-        raise Stop(
-            f"Pearl puts a price limit only on sales of {least_shares:g} shares or more here, so "
-            f"these {shares:g} are held."
+        raise TooSmall(
+            f"Pearl puts a price limit only on sales of {least_shares:g} shares or more here, and "
+            f"these are {shares:g}."
         )
     # The $1 is asked only of purchases.
     least_shares = max(least_shares, math.ceil(round(100 * SMALLEST_ORDER_USD / limit, 6)) / 100)

@@ -8,7 +8,7 @@ lazy from polymarket import SignedOrder
 from brierlab.core.display import usd
 from brierlab.journal.real import Order
 from brierlab.venues.books import complement, walk
-from brierlab_live.real.broker import Preview, Stop, limit_on_tick, whole_cents
+from brierlab_live.real.broker import Preview, Stop, TooSmall, limit_on_tick, whole_cents
 from brierlab_live.real.pearl import USUAL_LEAST_SHARES
 from brierlab_live.real.polymarket_fills import fee_usd
 from brierlab_live.real.polymarket_sdk import Account, Balance, Terms, order_hash
@@ -110,10 +110,9 @@ def _sale(
     limit = order.limit_price
     shares, least = whole_cents(min(order.shares, held.amount)), max(terms.least_shares, 0.01)
     if shares < least:
-        raise Stop(
-            f"This market's minimum order is {least:g} shares, so {shares:g} cannot be sold, and "
-            f"are held until it resolves. With max_bet_usd and max_event_usd at {least:g} or more, "
-            "a full stake can be sold."
+        raise TooSmall(
+            f"This market's minimum order is {least:g} shares, so {shares:g} cannot be sold. With "
+            f"max_bet_usd and max_event_usd at {least:g} or more, a full stake can be."
         )
     within = Book(tuple(bid for bid in terms.book.bids if bid.price >= limit), ())
     if not within.bids:

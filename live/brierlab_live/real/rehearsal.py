@@ -144,6 +144,6 @@ def _noted(real: RealMode, order: Order, outcome: Outcome | None, done: _Progres
     if outcome is None:
         raise Stop(f"The result of {sent.intent.id} is unknown. {sent.problem} {RECONCILE}")
     if not outcome.filled:
-        raise Stop(describe(sent.intent, outcome))
-    done.lines.append(describe(sent.intent, outcome))
+        raise Stop(describe(book, sent))
+    done.lines.append(describe(book, sent))
     return outcome

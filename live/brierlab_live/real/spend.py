@@ -28,6 +28,7 @@ def place_order(real: RealMode, order: Order, *, rehearsal: bool = False) -> Out
     with real.locked() as book:
         config = guardrails.check_spend(real, book, guardrails.order_id(order))
         broker = open_broker(real.workspace, config, order.venue)
+        guardrails.check_spend(real, book, guardrails.order_id(order), broker.practice)
         if rehearsal and not broker.practice:
             raise Stop("A rehearsal sends orders only to a practice account.")
         if book.adopted_positions(broker.practice):  # only an audit can find that they have closed
@@ -86,7 +87,7 @@ def tidy_wallets(real: RealMode, owner: OfAccount) -> None:
     """
     with real.locked() as book:
         wallet = book.wallet(owner)
-        if book.unknown() or not (wallet.unswept or wallet.unredeemed):
+        if book.blocking(owner.practice) or not (wallet.unswept or wallet.unredeemed):
             return
         broker = open_account(real.workspace, guardrails.permitted(real), owner)
         assert isinstance(broker, WalletBroker)
