@@ -67,6 +67,29 @@ def test_one_account_neither_answers_for_another_nor_sells_its_shares(demo, monk
     assert "bought" in demo.settle() and len(demo.exchange.received) == 1
 
 
+def test_an_unknown_practice_order_stops_only_practice_orders(demo, monkeypatch):
+    demo.exchange.fail_next_order("lost")
+    demo.send(demo.paper(demo.market()))
+    assert "is unknown" in rehearse(demo, demo.market()).problem
+    assert len(demo.exchange.received) == 1
+    go_real(demo, monkeypatch)
+    assert "unknown" not in demo.settle() + demo.send(demo.paper(demo.market()))
+    assert demo.totals()["fills"] == 1 and not demo.reconcile().failed
+    assert "switch kalshi:demo on" in repr(found := demo.doctor()) and found.obstacle is None
+
+
+def test_practice_shares_settle_on_a_market_that_only_the_demo_has(demo):
+    market = demo.market()
+    demo.exchange.own[market.id] = market
+    del demo.venues.markets[market.id]
+    received = demo.exchange.received
+    demo.exchange.fail_next_order("lost")
+    assert rehearse(demo, market).failed and "bought" in demo.settle()
+    demo.venues.resolve(market, 1.0)
+    demo.exchange.pay_out(market)
+    assert f"paid ${received[0].shares:.2f} of practice money" in demo.settle()
+
+
 def test_leaving_pearl_keeps_its_positions_under_the_caps_and_out_of_the_new_audit(
     pearl, monkeypatch
 ):

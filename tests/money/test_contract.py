@@ -184,12 +184,13 @@ def test_a_kill_at_every_step_leaves_one_order_and_a_true_record(desk, monkeypat
         killed = killer.run(send, fuse)
         send()
         desk.recover()
-        orders = sent(desk, action, market)
-        assert len(orders) <= 1
-        lost += [fuse] * (not orders)
+        lost += [fuse] * (not sent(desk, action, market))
+        send()
+        assert len(sent(desk, action, market)) in ((0, 1) if action == "buy" else (1,))
         if not killed:
             break
-    # Only a kill between the intent and the order, or in a top-up, leaves it unsent.
+    # Only a kill between the intent and the order, or in a top-up, leaves it unsent. A sale is then
+    # taken up again.
     assert not killed and fuse >= 5 and 0 < len(lost) < fuse
     desk.assert_true_record()
 

@@ -192,7 +192,7 @@ def test_the_doctor_of_a_new_workspace_says_what_is_off(workspace, venues):
 
 def test_the_manifold_key_is_not_sent_over_plain_http(trader, monkeypatch):
     # Our own server, with loopback's exemption taken away.
-    monkeypatch.setattr("brierlab_live.real.manifold.LOOPBACK", ())
+    monkeypatch.setattr("brierlab_live.real.broker.LOOPBACK", ())
     assert "not https" in trader.place("manifold") and not trader.venues.requests
 
 

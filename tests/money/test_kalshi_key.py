@@ -98,7 +98,7 @@ def test_a_wrong_variable_is_never_quoted(exchange, workspace, monkeypatch, vari
 def test_without_the_extra_it_says_how_to_install_it(exchange, workspace, monkeypatch):
     exchange.key = throwaway_key(owner="someone without the extra")
     monkeypatch.setitem(sys.modules, "cryptography.exceptions", None)
-    with pytest.raises(Stop, match=r'pip install "\.\[kalshi\]"'):
+    with pytest.raises(Stop, match=r"install '\.\[kalshi\]'"):
         exchange.broker(workspace)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from brierlab.journal.real import Activity, Intent, Order
 from brierlab.venues.kalshi_fees import order_fee
-from brierlab_live.real.broker import Stop
+from brierlab_live.real.broker import Stop, TooSmall
 from brierlab_strategy.records import Level
 from support.kalshi_exchange import KalshiDemoExchange, KalshiExchange
 from support.kalshi_exchange_engine import CENT, Fees, Rejected
@@ -146,7 +146,7 @@ def test_a_limit_moves_onto_the_tick_of_its_range(broker, venues, price, side, a
 def test_a_market_of_whole_contracts_gets_whole_ones(broker, exchange, market):
     exchange.set_rules(market, 0.01, 1)
     assert trade(broker, order(market)).shares == 2
-    with pytest.raises(Stop, match=r"smallest order is 1\. It is held"):
+    with pytest.raises(TooSmall, match="smallest order is 1"):
         broker.preview(order(market, limit=0.3, sell=0.5))
     del market.raw["fractional_trading_enabled"]
     assert "only whole contracts" in trade(broker, order(market), "order-2").reason

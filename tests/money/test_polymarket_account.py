@@ -143,7 +143,7 @@ def test_bad_setup_is_named_without_quoting_a_key(desk, workspace, monkeypatch):
         with pytest.raises(Stop, match=f"^POLYMARKET_PRIVATE_KEY {words}"):
             desk.open()
     monkeypatch.setattr(polymarket, "find_spec", lambda name: None)
-    with pytest.raises(Stop, match=r'pip install "\.\[polymarket\]"'):
+    with pytest.raises(Stop, match=r"install '\.\[polymarket\]'"):
         desk.open()
     assert not desk.venues.requests
 

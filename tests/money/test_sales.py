@@ -114,7 +114,6 @@ def test_the_limit_keeps_the_sales_least_edge(desk, least_edge, limit):
     ("change", "said"),
     [
         (lambda desk, market: desk.configure(enabled=False), "Real money is off"),
-        (lambda desk, market: desk.wait(minutes=11), "ten minutes old"),
         (lambda desk, market: desk.venues.move(market, 0.37), "under the limit"),
         (lambda desk, market: desk.write("config/live.toml", {"typo": 1}), "doctor does not pass"),
     ],

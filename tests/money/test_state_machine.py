@@ -63,16 +63,17 @@ class Saboteur:
         return False
 
 
-def check_caps(trader):
+def check_caps(trader, sold_on_paper):
     brokers, markets = trader.brokers, trader.venues.markets
-    sent = [
-        (order["market_id"], order.get("nets") or order.get("side") == "sell")
-        for order in brokers.sent
-    ]
+    sent = [o["market_id"] for o in brokers.sent if not (o.get("nets") or o.get("side") == "sell")]
     assert len(sent) == len(set(sent))
     days, events = defaultdict(float), defaultdict(float)
     bought = [fill for fill in brokers.fills if fill.shares > 0]
-    sold = {fill.market_id: -fill.shares for fill in brokers.fills if fill.shares < 0}
+    sold = defaultdict(float)
+    for fill in brokers.fills:
+        sold[fill.market_id] += max(-fill.shares, 0)
+    for fill in bought:  # however many tries a sale took
+        assert sold[fill.market_id] <= fill.shares * sold_on_paper.get(fill.market_id, 0) + 1e-5
     kept = {fill.market_id: fill.shares - sold.get(fill.market_id, 0) for fill in bought}
     held = [f for f in bought if kept[f.market_id] >= 0.01 and not markets[f.market_id].resolved]
     for fill in bought:
@@ -100,17 +101,15 @@ def check_books_agree(trader):
     resume(workspace=trader.workspace)
     trader.settle()
     record = trader.record()
-    ours = {
-        (o["market_id"], o["action"] == "buy"): (o["shares"], o["cost_usd"] - o["proceeds_usd"])
+    ours = [
+        (o["market_id"], o["action"] == "buy", o["shares"], o["cost_usd"] - o["proceeds_usd"])
         for o in record["orders"]
         if o["shares"]
-    }
-    theirs = {
-        (fill.market_id, fill.shares > 0): pytest.approx(
-            (abs(fill.shares), fill.stake + fill.fee), abs=1e-5
-        )
-        for fill in trader.brokers.fills
-    }
+    ]
+    theirs = [
+        pytest.approx((f.market_id, f.shares > 0, abs(f.shares), f.stake + f.fee), abs=1e-5)
+        for f in trader.brokers.fills
+    ]
     assert not record["unknown"] and ours == theirs
     assert trader.brokers.deposit_usd == 0 and not any(trader.brokers.deposit.values())
     trader.workspace.journal("real").verify()
@@ -132,7 +131,7 @@ def stir(rng, trader, market):
 def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch, seed):
     rng, killer, brokers = random.Random(seed), Saboteur(monkeypatch), trader.brokers
     trader.configure(**CAPS, max_daily_loss_usd=8)
-    bets = {}
+    bets, sold_on_paper = {}, {}
     for _ in range(45):
         venue, event = rng.choice(["polymarket", "manifold"]), str(rng.randrange(4))
         market = trader.venues.add(venue, rng.randrange(12, 80) / 100, event=event)
@@ -142,6 +141,7 @@ def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch,
         unsold = [trader.venues.markets[f.market_id] for f in brokers.fills if f.market_id in bets]
         if (unsold := [one for one in unsold if not one.resolved]) and rng.random() < 0.4:
             market, fraction = rng.choice(unsold), rng.choice([0.8, 1.0])
+            sold_on_paper[market.id] = fraction
             send = partial(trader.sell, trader.paper_sale(bets.pop(market.id), fraction=fraction))
         stir(rng, trader, market)
         halted, sent = is_halted(trader.workspace), len(brokers.sent)
@@ -149,7 +149,7 @@ def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch,
             killer.run(trader, send, rng.choice([None, rng.randrange(30)]))
         assert not halted or len(brokers.sent) == sent
         trader.wait(minutes=rng.choice([1, 20, 20, 20, 60, 500]))
-        check_caps(trader)
+        check_caps(trader, sold_on_paper)
         for fill in brokers.fills:
             if not (held := trader.venues.markets[fill.market_id]).resolved and rng.random() < 0.12:
                 trader.resolve(held, rng.choice([0.0, 0.5, 1.0]))

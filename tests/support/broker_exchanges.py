@@ -1,7 +1,7 @@
 """The stand-ins for Pearl and Manifold, as the contract suite's `Exchange`."""
 
 from brierlab_live.real import pearl
-from support.brokers import KEY, RPC_URL, TOKEN, FakeBrokers
+from support.brokers import KEY, RPC_URL, TOKEN, USER, FakeBrokers
 from support.contract import Received
 
 
@@ -51,6 +51,11 @@ class PearlExchange(_StandIn):
         self.brokers.safe_usd -= shares * ask
         self.brokers.index()
 
+    def sell_by_hand(self, market, shares):
+        self.brokers.safe[market.assets[0]] -= shares
+        self.brokers.safe_usd += shares * market.touch()[0]
+        self.brokers.index()
+
     def _terms(self, sent):
         side = "yes" if sent["token-id"].endswith("1") else "no"
         return (
@@ -84,6 +89,13 @@ class ManifoldExchange(_StandIn):
         body = {"contractId": market.id, "outcome": "YES", "limitProb": 0.99}
         self.brokers.bet_on_pool(body | {"amount": shares * market.price})
         self.brokers.bets[-1]["isApi"] = False
+
+    def sell_by_hand(self, market, shares):
+        row = {"id": f"bet{len(self.brokers.bets)}", "userId": USER, "contractId": market.id}
+        row |= {"outcome": "YES", "shares": -shares, "amount": -shares * market.price}
+        at = int(self.venues.now.timestamp() * 1000)
+        self.brokers.bets.append(row | {"isApi": False, "createdTime": at})
+        self.brokers.mana += shares * market.price
 
     def _terms(self, sent):
         yes = (sent["outcome"] == "YES") != sent["nets"]

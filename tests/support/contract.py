@@ -76,3 +76,6 @@ class Exchange(Protocol):
 
     def buy_by_hand(self, market: Market, shares: float) -> None:
         """Buy YES at the ask, as the account's owner would on the venue's site."""
+
+    def sell_by_hand(self, market: Market, shares: float) -> None:
+        """Sell YES at the bid, likewise."""

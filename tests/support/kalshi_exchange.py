@@ -100,6 +100,9 @@ class KalshiExchange:
         terms = {"time_in_force": "fill_or_kill", "self_trade_prevention_type": "maker"}
         return self.account.place(market, order | terms)["order_id"]
 
+    def sell_by_hand(self, market, shares):
+        self.buy_by_hand(market, shares, "ask")
+
     def _signed(self, handler, request):
         now = time.time() + self.skew_seconds
         key_id, stamp, signature = (request.headers.get(name, "") for name in HEADERS)

@@ -126,6 +126,11 @@ class PolymarketExchange:
         self.balance += self._cash_change(market, True, legs)
         self.shares[market.assets[0]] += legs[0][1]
 
+    def sell_by_hand(self, market, shares):
+        legs = [(Decimal(str(market.touch()[0])), Decimal(str(shares)))]
+        self.balance += self._cash_change(market, False, legs)
+        self.shares[market.assets[0]] -= legs[0][1]
+
     def settle(self, status):
         while self._unsettled:
             trade, received, shares, cash = self._unsettled.pop(0)
