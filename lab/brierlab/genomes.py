@@ -62,9 +62,9 @@ class NamedGenome(Result):
         default = "By default" if self.genome.categories else "In every category"
         tables = {f"In {name}": genes for name, genes in self.genome.categories.items()}
         return [
-            f"{where}, it {text}."
+            f"{where}, it {position_text(genes) or 'has no exit, price band or horizon'}."
             for where, genes in {default: self.genome.default, **tables}.items()
-            if genes.trades and (text := position_text(genes))
+            if genes.trades and (position_text(genes) or position_text(self.genome.default))
         ]
 
     def table(self) -> Any:
@@ -132,7 +132,7 @@ def position_text(genes: Genes) -> str:
         said.append(f"buys only {' and '.join(where)}")
     if (edge := genes.exit_edge) is not None:
         gap = f"{abs(edge) * 100:.3g}¢"
-        price = f"{gap} over" if edge > 0 else f"no less than {gap} under" if edge else "at least"
+        price = f"{gap} or more over" if edge > 0 else f"within {gap} of" if edge else "at least"
         said.append(f"sells once the bid, after the fee, is {price} its forecast")
     return ", and ".join(said)
 

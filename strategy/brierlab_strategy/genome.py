@@ -13,7 +13,7 @@ from brierlab_strategy.recipe import Recipe
 from brierlab_strategy.rule import Blend, Scope, Sizing, Step
 from brierlab_strategy.schema import Model, digest, parse
 
-# The genes that leave forecasts as they are, so that a replay can try many at once.
+# The genes that turn offers into orders, of which a replay can try many at once.
 SIZING_GENES = Sizing._fields
 # These are off unless set. A category that goes without one of the default's says so in words.
 OPTIONAL_GENES, OFF = ("exit_edge", "min_price", "max_price", "max_days"), "off"
@@ -60,7 +60,7 @@ class Genes(Model):
     cost_multiple: float = Field(0.0, ge=0)
     exit_edge: float | None = _optional(ge=-1, le=1)
     min_price: float | None = _optional(ge=0, le=1)
-    max_price: float | None = _optional(ge=0, le=1)
+    max_price: float | None = _optional(gt=0, le=1)
     max_days: float | None = _optional(gt=0)
     blend: Literal["logit", "last"] = "logit"
     stat: Stat = Stat()
@@ -69,7 +69,9 @@ class Genes(Model):
     @field_validator(*OPTIONAL_GENES, mode="before")
     @classmethod
     def _read_off(cls, value: Any) -> Any:
-        return None if value == OFF else value
+        if value is True:
+            raise ValueError(f'give a number, or "{OFF}"')
+        return None if value is False or value == OFF else value
 
     @model_validator(mode="after")
     def _prices_in_order(self) -> Self:
@@ -180,7 +182,9 @@ class Genome(Model):
             for genes in tables:
                 for table in (genes, genes["stat"], *genes["ladder"]):
                     if gene in table:
-                        table[gene] = value if isinstance(value, str | None) else float(value)
+                        table[gene] = (
+                            value if isinstance(value, str | bool | None) else float(value)
+                        )
         data = {"default": default, "categories": categories}
         changed = parse(Genome, data, "genes")
         return self.child(default=changed.default, categories=changed.categories)

@@ -150,9 +150,9 @@ def within_horizon(market: Market, scope: Scope) -> bool:
 
 def in_scope(market: Market, side: float, scope: Scope) -> bool:
     """Whether the genes allow buying a side. The limits have their own say."""
-    ask = ask_of(market, side)
-    outside = ask < scope.min_price - 1e-9 or ask > scope.max_price + 1e-9
-    return within_horizon(market, scope) and not outside
+    in_band = scope.min_price - 1e-9 <= ask_of(market, side) <= scope.max_price + 1e-9
+    has_band = scope.min_price > 0.0 or scope.max_price < 1.0
+    return within_horizon(market, scope) and (in_band or not has_band)
 
 
 def may_order(market: Market, scope: Scope) -> bool:

@@ -115,7 +115,27 @@ def test_the_new_genes_leave_ids_alone_and_a_category_can_go_without(workspace, 
     for genome in (named.genome, Genome.model_validate(named.genome.model_dump(mode="json"))):
         assert [genome.genes(own).exit_edge for own in ("sports", "other")] == [None, -0.02]
         assert genome.genes("sports").max_days == 30
-    assert "no less than 2¢ under its forecast" in str(named)
+    assert "within 2¢ of its forecast" in str(named)
     assert named.with_genes(exit_edge=None, max_days=None).genome.default == raw("f").default
     with pytest.raises(brierlab.InputError, match="min_price is above max_price"):
         named.with_genes(min_price=0.6, max_price=0.4)
+
+
+def test_false_is_off_and_true_is_no_number():
+    assert raw("f").with_genes({"exit_edge": False}).default.exit_edge is None
+    with pytest.raises(brierlab.InputError, match='max_days: give a number, or "off"'):
+        raw("f").with_genes({"max_days": True})
+
+
+def test_a_sweep_may_switch_genes_off_and_leaves_out_empty_bands(workspace):
+    table = brierlab.simulate.slow_world(150, forecasters=brierlab.simulate.LADDER[1:2]).table
+    pack = brierlab.import_pack(table, "slow", simulated=True, workspace=workspace)
+    grid = {"exit_edge": "off,-0.03:0:2", "min_price": [None, 0.8], "max_price": [0.3, "off"]}
+    swept = brierlab.sweep("raw:middle", pack, grid, workspace=workspace)
+    assert len(swept.results) == 9
+    (plain,) = swept.results[swept.results[list(grid)].isna().all(axis=1)]["net_usd"]
+    for genome, net_usd in (("raw:middle", plain), (swept.best, swept.results["net_usd"].max())):
+        score = brierlab.backtest(genome, pack, "opt", workspace=workspace).score
+        assert score.net_usd == pytest.approx(net_usd, abs=2e-6)
+    with pytest.raises(brierlab.InputError, match="kelly"):
+        brierlab.sweep("raw:middle", pack, {"kelly": "off,1"}, workspace=workspace)

@@ -21,7 +21,8 @@ def asks(market):
 
 
 def in_band(ask, genes):
-    return not (round(ask, 9) < (genes.min_price or 0) or round(ask, 9) > (genes.max_price or 1))
+    band = genes.min_price or 0, genes.max_price or 1
+    return band == (0, 1) or band[0] <= round(ask, 9) <= band[1]
 
 
 def near(market, genes):

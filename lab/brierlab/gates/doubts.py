@@ -12,7 +12,7 @@ from brierlab.replay.gambles import gamble
 from brierlab.replay.settled import Settled
 from brierlab.stats.information import Lean, log_odds, recalibrated
 from brierlab.stats.intervals import event_mean
-from brierlab.stats.prices import at_piles, piles, price_calibration
+from brierlab.stats.prices import at_piles, bounce, piles, price_calibration
 from brierlab_strategy.limits import Limits
 
 # A part of the book is weak below this many deviations.
@@ -32,6 +32,8 @@ BEYOND_THE_PRICE = 1.3
 # In log-odds from even: two ranges of price, and how much bolder forecasts may be in the first.
 MIDDLING, OUTER, BOLDER = (0.3, 1.1), (1.4, 2.6), 0.08
 MOST_FILLERS = 0.5
+# In standard errors, and events: what it takes to show that prices bounce.
+BOUNCES, FEWEST_BOUNCING = 2.5, 30
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,23 @@ def bad_prices(settled: Settled) -> list[str]:
             "as the middles of wide books are: forecasts are bolder than those, but not than "
             "the rest"
         )
+    if spread := _hidden_spread(settled):
+        reasons.append(
+            "the prices came without bid and ask, and bounce from one snapshot to the next as "
+            f"trades would across a spread of about {100 * spread:.0f}¢, which is more than was "
+            "assumed"
+        )
     return reasons
+
+
+def _hidden_spread(settled: Settled) -> float | None:
+    """Buying at each low and selling at each high would pay, were there such prices to be had."""
+    frame = settled.frame.take(~settled.quoted)
+    found = bounce(frame.price, frame.market, frame.event)
+    if found.events < FEWEST_BOUNCING:
+        return None
+    allowed = np.nanmean(np.square(frame.markets["ask"] - frame.markets["bid"])) / 4
+    return 2 * math.sqrt(found.mean) if found.mean > allowed + BOUNCES * found.error else None
 
 
 def _squeezed(settled: Settled) -> bool:

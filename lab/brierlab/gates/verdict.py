@@ -148,7 +148,8 @@ class Verdict(Result):
         if self.break_even_spread is not None:
             lines.append(
                 "Some prices came without bid and ask. The profit is gone if their true spread was "
-                f"{cents(self.break_even_spread)} or more."
+                f"{cents(self.break_even_spread)} or more; or "
+                f"{cents(self.break_even_spread / 2)}, if they are last trades and not mids."
             )
         if self.independent_events < score.events:
             lines.append(

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from brierlab.core.arrays import Array, positions
+from brierlab.stats.intervals import Estimate, event_mean
 from brierlab.stats.power import luck_deviation
 
 # A pile holds this share of the markets, and this many. Once one is found, the source is known to
@@ -102,3 +103,15 @@ def price_calibration(price: Array, payout: Array, event: Array) -> PriceCalibra
             excess += len(at) / len(price) * ((came - mean) ** 2 - error**2)
     chance = float(chdtrc(len(bands), sum(band.z**2 for band in bands))) if bands else 1.0
     return PriceCalibration(bands, math.sqrt(max(excess, 0.0)), chance)
+
+
+def bounce(price: Array, market: Array, event: Array) -> Estimate:
+    """How far each move of a price is undone by the next, as minus their product.
+
+    Rows are in time order. That is 0 for a fair price, and by Roll's argument the square of the
+    half-spread for trades that fall on either side of one.
+    """
+    order = np.argsort(market, kind="stable")
+    moves, same = np.diff(price[order]), np.diff(market[order]) == 0
+    at = np.flatnonzero(same[:-1] & same[1:])
+    return event_mean(-moves[at] * moves[at + 1], event[order][at])

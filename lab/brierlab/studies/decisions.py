@@ -165,8 +165,23 @@ def allowed_stakes(ledger: Ledger, at: int, account: Exposure, caps: rule.Caps) 
     return dict(zip(rule.BOUNDS, bounds, strict=True)) if offer.side else {}
 
 
-def can_enter(ledger: Ledger, at: int, caps: rule.Caps) -> list[str]:
-    """The sides that the quotes, the price range, the horizon and the clock leave open."""
+def closed_sides(ledger: Ledger, at: int, caps: rule.Caps) -> dict[str, str]:
+    """Each side that could not be bought, and why."""
     market = Market(*ledger.frame.markets[at].tolist())
-    scope, sides = ledger.genes[ledger.frame.category[at]].scope(), {"yes": 1.0, "no": -1.0}
-    return [name for name, side in sides.items() if rule.can_enter(market, side, scope, caps)]
+    scope, closed = ledger.genes[ledger.frame.category[at]].scope(), {}
+    for name, side in {"yes": 1.0, "no": -1.0}.items():
+        ask = rule.ask_of(market, side)
+        causes = {
+            "it has no quote": math.isnan(ask),
+            "it is too near the end, or under way": rule.is_too_late(market, caps),
+            "there is no deadline within max_days": not rule.within_horizon(market, scope),
+            f"{ask * 100:.3g}¢ is outside the genome's band": not rule.in_scope(
+                market, side, scope
+            ),
+            f"{ask * 100:.3g}¢ is outside your limits": not rule.can_enter(
+                market, side, scope, caps
+            ),
+        }
+        if why := next((cause for cause, holds in causes.items() if holds), None):
+            closed[name] = why
+    return closed

@@ -53,6 +53,7 @@ class Decision:
     probability: float
     held: decisions.Holding | None
     open_sides: list[str]
+    closed_sides: dict[str, str]
     offer: str | None
     ask: float
     edge: float
@@ -96,21 +97,24 @@ class Decision:
 
     def _sizing(self) -> list[str]:
         if self.offer is None or self.bound is None:
-            barred = " and ".join(s.upper() for s in ("yes", "no") if s not in self.open_sides)
-            why = (
-                f"Closed to entry: {barred}, for no quote, a price out of range, or a deadline "
-                "too near or too far."
-            )
             if self.probability == self.price:
                 return ["No bet: the forecast is the price."]
-            return ["No bet: no side that could be entered has an edge after fees."] + (
-                [why] if barred else []
-            )
+            return [
+                "No bet: no side that could be entered has an edge after fees.",
+                *(
+                    f"{s.upper()} is closed to entry: {why}."
+                    for s, why in self.closed_sides.items()
+                ),
+            ]
         side, words, allowed = self.offer.upper(), _BOUND_WORDS[self.bound], self.allowed_usd
+        edge = (
+            f"{side} at {self.ask * 100:.3g}¢ has an edge of {self.edge * 100:.2f}¢ a share after "
+            f"fees, against a min_edge of {self.min_edge * 100:.3g}¢."
+        )
         if self.stake_usd:
             verdict = f"Bet {usd(self.stake_usd)} on {side}, set by {words} ({self.bound})."
         elif self.bound == "min_edge":
-            verdict = "No bet: the edge is under min_edge."
+            return [edge, "No bet: the edge is under min_edge."]
         else:
             verdict = (
                 f"No bet: {words} ({self.bound}) allows {usd(max(allowed[self.bound], 0.0))}, "
@@ -118,8 +122,7 @@ class Decision:
             )
         stakes = ", ".join(f"{name} {usd(most)}" for name, most in allowed.items() if most < np.inf)
         return [
-            f"{side} at {self.ask * 100:.3g}¢ has an edge of {self.edge * 100:.2f}¢ a share after "
-            f"fees, against a min_edge of {self.min_edge * 100:.3g}¢.",
+            edge,
             verdict,
             f"With {counted(self.account.open_count, 'position')} open, the largest stakes allowed "
             f"were: {stakes}.",
@@ -142,7 +145,9 @@ class Explanation(Result):
         rows = pd.DataFrame(
             {**vars(one), "sold_shares": one.account.sold} for one in self.decisions
         )
-        return rows.drop(columns=["rungs", "held", "open_sides", "account", "allowed_usd"])
+        return rows.drop(
+            columns=["rungs", "held", "open_sides", "closed_sides", "account", "allowed_usd"]
+        )
 
     def to_dict(self) -> dict[str, Any]:
         shown = [asdict(decision) for decision in self.decisions]
@@ -207,6 +212,7 @@ def _decision(ledger: Ledger, at: int, caps: rule.Caps, labels: dict[Any, Any]) 
     frame, offer = ledger.frame, decisions.offer_at(ledger, at)
     base, rungs = decisions.climb_of(ledger, at, caps)
     account = decisions.account_before(ledger, at, caps)
+    closed = decisions.closed_sides(ledger, at, caps)
     return Decision(
         venue=labels["venue"],
         decided_at=labels["decided_at"].to_pydatetime(),
@@ -217,7 +223,8 @@ def _decision(ledger: Ledger, at: int, caps: rule.Caps, labels: dict[Any, Any]) 
         rungs=rungs,
         probability=float(ledger.forecasts.probability[at]),
         held=decisions.holding_at(ledger, at, account, caps),
-        open_sides=decisions.can_enter(ledger, at, caps),
+        open_sides=[side for side in ("yes", "no") if side not in closed],
+        closed_sides=closed,
         offer={1.0: "yes", -1.0: "no"}.get(offer.side),
         ask=offer.ask,
         edge=offer.edge,
