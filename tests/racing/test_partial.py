@@ -230,7 +230,7 @@ def test_the_losers_of_a_race_cost_later_runs_nothing(lab):
     assert after.id == before.id and after.manifest["verdict"] == before.manifest["verdict"]
     assert "3 recipes from earlier races" in repr(after)
     lab.roll("screen", sample=20)
-    assert lab.optimize().verdict == before.verdict
+    assert lab.optimize().manifest["verdict"] == before.manifest["verdict"]
     assert lab.optimize(forecasters=["screen"]).evidence_events < 20
 
 
