@@ -31,7 +31,8 @@ PARTS = {
 def grow(root):
     """The environment in which a process runs the copy under ``root``."""
     for folder in ("strategy", "lab", "live", "config"):
-        ignore = shutil.ignore_patterns("__pycache__")
+        # With its bytecode, but not numba's, which another test may be writing.
+        ignore = shutil.ignore_patterns("*.nb[ic]*", "*.pyc.*")
         shutil.copytree(bundled() / folder, root / folder, ignore=ignore)
     for example, (file, after, line) in PARTS.items():
         path = root / file

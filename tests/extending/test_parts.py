@@ -14,6 +14,14 @@ from brierlab import simulate
 from brierlab_strategy.genome import Genes, Genome, Stat
 from support.real_trader import OPTIMIST, write_record
 
+# A backtest would compile the trading loop too, each time.
+FORECASTS = """
+import brierlab
+from brierlab.replay import engine, frame
+from brierlab_strategy.limits import Limits
+rows, genes = frame.split_frame(brierlab.load_pack("pack"), "all", {}), brierlab.load_genome("g")
+print(engine.forecast(rows, genes.genome.default, Limits().caps()).probability.tolist())
+"""
 RECIPE = {"stage": "news", "model": "polly", "backend": "parrot", "sources": ["almanac"]}
 
 
@@ -160,12 +168,13 @@ def test_a_feature_follows_edits_to_its_helpers_and_counts_nan_as_zero(cli, edit
     edited("wide_feature.py", "import Market", "import Market, scale")
     environment = edited("wide_feature.py", "- 1.0", "- scale()")
     cli("genome", "market", "--set", "stat.wide=1", "--save", "g", env=environment)
-    price, outcome = pack.columns("price", "payout").to_numpy().T
+    price = pack.columns("price")["price"].to_numpy()
     for value in (0.5, 2.0):
         environment = edited("market.py", "return 0.5", f"return {value}")
         expected = expit(logit(price) - value * (np.arange(200) >= 100))
-        score = cli("backtest", "g", "--pack", "pack", "--split", "all", env=environment)
-        assert score["brier"] == pytest.approx(np.mean((expected - outcome) ** 2))
+        command = [sys.executable, "-c", FORECASTS]
+        said = subprocess.check_output(command, cwd=workspace.root, env=environment)
+        assert json.loads(said) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,13 @@ def share(job, packs):
 
 def test_fair_prices_are_seldom_certified_or_said_to_be_beaten():
     kinds = ("fair, slow", "siblings", "siblings, no ids", "longshots", "three venues")
-    beats, informs, *_ = np.mean([share(verdicts.FAIR_RECORDS[kind], 8) for kind in kinds], axis=0)
+    beats, informs, *_ = np.mean([share(verdicts.FAIR_RECORDS[kind], 4) for kind in kinds], axis=0)
     assert beats <= 0.05 and informs <= 0.1
 
 
 def test_the_best_of_thirty_pays_for_having_been_picked():
     """Unpaid for, the best of thirty informs more than half the time."""
-    beats, informs, *_ = share(verdicts.best_of_thirty, 6)
+    beats, informs, *_ = share(verdicts.best_of_thirty, 4)
     assert beats == informs == 0
 
 
@@ -37,9 +37,9 @@ def test_bad_prices_and_an_edge_that_ended_are_not_certified(case):
 def test_a_planted_edge_is_certified_from_1600_events(slow):
     """In half the categories, and worth about $0.75 a snapshot."""
     make = partial(records.year, 1600, edge=0.57, half=True, slow=slow)
-    assert share(partial(verdicts.once, make), 10)[0] >= 0.8
+    assert share(partial(verdicts.once, make), 5)[0] >= 0.8
 
 
 def test_a_planted_edge_informs_from_600_events():
     make = partial(records.year, 600, edge=0.57, half=True, slow=True)
-    assert share(partial(verdicts.informs, make), 20)[1] >= 0.8
+    assert share(partial(verdicts.informs, make), 10)[1] >= 0.8

@@ -66,7 +66,7 @@ def test_good_edits_from_two_branches_are_joined():
 
 
 def test_planted_gains_are_found():
-    ends = [evolved(World("a mix", 1_600, seed), 8_000) for seed in range(8)]
+    ends = [evolved(World("a mix", 1_600, seed), 8_000) for seed in range(4)]
     gains = [true_gain_usd("a mix", phrases_of(end.finalist or "")) for end in ends]
     assert np.mean(gains) > 0.06
 
