@@ -53,6 +53,7 @@ def test_a_new_venue_backend_and_source_trade_on_paper(grown, polly, acme):
 
 
 @pytest.mark.parametrize(("path", "said"), [("/articles", "almanac"), ("/chat", "TypeError")])
+@pytest.mark.slow
 def test_a_reply_that_a_part_cannot_read_is_an_outage(grown, polly, acme, path, said):
     acme.broken.add(path)
     # Without a source the model still answers. Without the model, the loop is stopped.
@@ -133,6 +134,7 @@ def test_a_new_broker_is_off_at_first_and_then_under_every_cap(grown, configure,
     assert real["net_usd"] == pytest.approx(1.5 / 0.41 - 1.5 - 0.1)
 
 
+@pytest.mark.slow
 def test_a_new_price_feature_is_fitted_and_moves_no_old_result(grown, workspace):
     table = simulate.world(3000, edge=simulate.NO_EDGE, forecasters=simulate.LADDER[:1]).table
     rng = np.random.default_rng(0)

@@ -65,6 +65,7 @@ def test_what_is_disposable_may_be_deleted(saved):
 
 
 @pytest.mark.parametrize("content", [b"\xff\x00", b'{"format": 99}'])
+@pytest.mark.slow
 def test_what_is_disposable_may_be_unreadable(saved, content):
     before = brierlab.optimize("sim", start="market", trials=2, workspace=saved).champion.id
     for path in disposable(saved):

@@ -19,6 +19,7 @@ def test_fair_prices_are_seldom_certified_or_said_to_be_beaten():
     assert beats <= 0.05 and informs <= 0.1
 
 
+@pytest.mark.slow
 def test_the_best_of_thirty_pays_for_having_been_picked():
     """Unpaid for, the best of thirty informs more than half the time."""
     beats, informs, *_ = share(verdicts.best_of_thirty, 4)
@@ -40,6 +41,7 @@ def test_a_planted_edge_is_certified_from_1600_events(slow):
     assert share(partial(verdicts.once, make), 5)[0] >= 0.8
 
 
+@pytest.mark.slow
 def test_a_planted_edge_informs_from_600_events():
     make = partial(records.year, 600, edge=0.57, half=True, slow=True)
     assert share(partial(verdicts.informs, make), 10)[1] >= 0.8

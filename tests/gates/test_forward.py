@@ -143,6 +143,7 @@ def test_an_edge_that_ended_is_undecided(tmp_path):
     assert "may have ended" in verdict.answer() and verdict.more_events >= 700
 
 
+@pytest.mark.slow
 def test_a_rare_edge_that_is_certified_is_not_barred_by_the_floor(workspace):
     edge = {f"topic{n}": 2.0 * (n == 0) for n in range(40)}
     table = brierlab.simulate.world(20_000, seed=2, edge=edge, forecasters=records.CHEAP[2:]).table
@@ -208,6 +209,7 @@ def test_only_early_resolvers_are_refused_as_that(workspace):
             command(pack, workspace=workspace)
 
 
+@pytest.mark.slow
 def test_saving_pennies_does_not_unseat_a_start_that_the_record_cannot_judge(tmp_path):
     cheap = (simulate.Forecaster("m", 0.0005, 0.8, 0.6),)
     for seed in range(8):

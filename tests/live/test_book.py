@@ -136,6 +136,7 @@ def test_a_damaged_book_is_built_again(workspace, truth, where):
     assert figures(workspace) == before
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_in_the_book_changes_a_figure(workspace, truth):
     before, intact = figures(workspace), book_path(workspace).read_bytes()
     used = [at for at, byte in enumerate(intact) if byte]

@@ -14,6 +14,7 @@ def world(tmp_path):
         yield world
 
 
+@pytest.mark.slow
 def test_it_finds_an_edge_keeps_its_evidence_and_follows_it_when_it_moves(world):
     world.play(steady_days=3, most_days=70)
     day = {name: step.day for name, step in world.steps.items()}
@@ -34,6 +35,7 @@ def test_it_finds_an_edge_keeps_its_evidence_and_follows_it_when_it_moves(world)
     assert not brierlab.validate(workspace=world.loop.workspace).failed
 
 
+@pytest.mark.slow
 def test_a_raced_recipe_survives_a_refresh_and_is_not_bought_again(world):
     home = {"workspace": world.loop.workspace}
     world.loop.settings(daily_model_usd=1.0)

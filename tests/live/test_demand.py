@@ -30,6 +30,7 @@ def busy_days(loop, days, daily, edgy_share):
 
 
 @pytest.mark.parametrize(("rungs", "edgy_share"), [(["paid"], 0.7), (["paid", "slow"], 0.25)])
+@pytest.mark.slow
 def test_on_a_busy_category_next_to_nothing_is_spent_where_a_limit_blocks(loop, rungs, edgy_share):
     loop.settings(daily_model_usd=100.0)
     loop.write("config/limits.toml", {"max_open": 20})

@@ -34,6 +34,7 @@ def count(workspace, name):
         return book.query(f"SELECT count(*) FROM {name}")[0][0]
 
 
+@pytest.mark.slow
 def test_every_figure_and_pack_is_what_plain_rows_gave(workspace, monkeypatch):
     monkeypatch.setattr(posting, "PART_ROWS", 700)
     monkeypatch.setattr(table, "ROWS_AT_ONCE", 1500)

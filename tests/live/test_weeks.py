@@ -70,6 +70,7 @@ def test_scan_bet_settle_refresh_optimize_promote(loop):
     assert brierlab.verify_journal(**home).ok
 
 
+@pytest.mark.slow
 def test_the_review_promotes_over_a_pinned_champion_whose_budget_ran_short(loop):
     loop.settings(daily_model_usd=0.36)
     loop.promote(pin_recipes(loop.workspace, ladder("paid", kelly=0.0)))
@@ -80,6 +81,7 @@ def test_the_review_promotes_over_a_pinned_champion_whose_budget_ran_short(loop)
     assert again.data["promoted"] is None
 
 
+@pytest.mark.slow
 def test_reviews_of_a_large_record_keep_to_recent_weeks_and_leave_few_packs(loop, monkeypatch):
     monkeypatch.setattr("brierlab.workflows.review_packs.MOST_SNAPSHOTS", 150)
     monkeypatch.setattr("brierlab.workflows.review_packs.RECENT", timedelta(days=8))

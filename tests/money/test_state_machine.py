@@ -127,7 +127,7 @@ def stir(rng, trader, market):
         brokers.hooks[rng.choice(STEPS)] = lambda: halt(workspace=trader.workspace)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 def test_no_order_is_doubled_no_cap_passed_and_no_fill_lost(trader, monkeypatch, seed):
     rng, killer, brokers = random.Random(seed), Saboteur(monkeypatch), trader.brokers
     trader.configure(**CAPS, max_daily_loss_usd=8)

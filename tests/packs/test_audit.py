@@ -71,6 +71,7 @@ def test_forecasts_that_do_not_fit_the_pack_are_refused(workspace, cells, messag
     assert not (workspace.packs / "new").exists()
 
 
+@pytest.mark.slow
 def test_the_commands_import_list_show_and_audit(cli, workspace):
     table({}, {}).rename(columns={"price": "Mid"}).to_csv(workspace.root / "a.csv", index=False)
     assert "a.csv: has no price column" in cli("pack", "import", "a.csv", "--name", "a", fails=True)

@@ -75,6 +75,7 @@ def test_proposals_face_the_gates_and_enter_the_ledger(lab):
     assert [finding["status"] for finding in remembered] == ["validated", "falsified"]
 
 
+@pytest.mark.slow
 def test_a_rewrite_is_raced_against_its_original(lab, tmp_path):
     lab.noise["claude-haiku-5-5"] = 5.0
     pack = lab.pack()
@@ -97,6 +98,7 @@ def test_a_rewrite_is_raced_against_its_original(lab, tmp_path):
     assert not lab.server.requests
 
 
+@pytest.mark.slow
 def test_a_rewrite_is_untested_without_money_or_from_a_model_that_may_know_outcomes(lab):
     configure(lab.workspace, recipes={"deep": {"model": "claude-sonnet-5-6"}})
     lab.pack(table=lab.shifted(-100))  # after the screen's cutoff, before the assessor's

@@ -39,6 +39,7 @@ def problems(workspace):
     return brierlab.validate(workspace=workspace).problems
 
 
+@pytest.mark.slow
 def test_any_harm_to_any_needed_file_is_named(lab, tmp_path):
     lab.noise["claude-haiku-5-5"], answer = 5.0, lab.server.respond
     brood = [

@@ -65,6 +65,7 @@ def test_good_edits_from_two_branches_are_joined():
     assert phrases_of(evolution.conclude(lambda name: 1).finalist) == {0, 1}
 
 
+@pytest.mark.slow
 def test_planted_gains_are_found():
     ends = [evolved(World("a mix", 1_600, seed), 8_000) for seed in range(4)]
     gains = [true_gain_usd("a mix", phrases_of(end.finalist or "")) for end in ends]
@@ -85,6 +86,7 @@ def test_an_insight_that_no_other_prompt_shares_is_not_taken_for_noise():
         assert evolution.conclude(lambda name: 1).finalist == name_of([0])
 
 
+@pytest.mark.slow
 def test_rewrites_without_a_gain_seldom_win():
     ends = [evolved(World(kind, 600, seed), 3_000, 3) for kind in NO_GAINS for seed in range(15)]
     assert sum(end.won for end in ends) <= 4

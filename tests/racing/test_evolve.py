@@ -80,6 +80,7 @@ def test_a_planted_gain_is_found_and_its_winner_can_be_used_by_name(lab):
     assert problem == f"genomes/recipes/{found.forecaster}.toml"
 
 
+@pytest.mark.slow
 def test_only_events_after_held_out_can_certify_the_winner_against_the_market(lab):
     pack, lab.broods = lab.pack(), planted()
     winner = lab.evolve().forecaster
@@ -109,6 +110,7 @@ def test_a_rewrite_that_changes_no_answer_never_wins_and_held_out_is_not_asked(l
     assert brierlab.rollouts("screen", pack, split="held-out", workspace=lab.workspace).empty
 
 
+@pytest.mark.slow
 def test_held_out_vetoes_a_rewrite_that_only_fits_opt(lab):
     table, pack = lab.table, lab.pack("first")
     splits = pack.columns("market_id", "split").set_index("market_id")["split"]
@@ -138,6 +140,7 @@ def test_the_writer_reads_no_outcome_that_is_scored_and_hears_what_was_tried(lab
     assert len(section(lab.letters[2], "findings")) == 4
 
 
+@pytest.mark.slow
 def test_small_budgets_are_kept_and_add_up_to_the_same_result(lab, tmp_path):
     lab.pack()
     lab.broods = planted()
@@ -157,6 +160,7 @@ def test_small_budgets_are_kept_and_add_up_to_the_same_result(lab, tmp_path):
     assert (whole.forecaster, whole.offspring) == (parts[-1].forecaster, parts[-1].offspring)
 
 
+@pytest.mark.slow
 def test_it_reproduces_offline_even_after_the_cache_has_grown(lab, monkeypatch):
     lab.pack()
     lab.broods = planted()
@@ -184,6 +188,7 @@ def test_without_a_budget_it_only_quotes(lab):
     assert not lab.server.requests and not lab.workspace.journal_dir.joinpath("evolutions").exists()
 
 
+@pytest.mark.slow
 def test_an_outage_stops_it_with_nothing_lost(lab):
     lab.pack()
     first, second = planted()

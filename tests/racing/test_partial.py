@@ -220,6 +220,7 @@ def test_a_part_that_misses_a_split_still_gets_a_verdict(lab, options):
     assert lab.optimize().evidence_events == made
 
 
+@pytest.mark.slow
 def test_the_losers_of_a_race_cost_later_runs_nothing(lab):
     lab.pack()
     before = lab.optimize()

@@ -1,5 +1,6 @@
 """A race and the assessor on a Chat Completions server."""
 
+import pytest
 import tomli_w
 
 from brierlab.core.files import write_text
@@ -7,6 +8,7 @@ from support.models import ChatServer, asks_for, completes, section
 from support.research import configure
 
 
+@pytest.mark.slow
 def test_a_race_and_the_assessor_run_on_it_and_a_cut_off_recipe_is_dropped(lab):
     def respond(body):
         if asks_for(body) == ["proposals"]:

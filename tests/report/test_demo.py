@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 import brierlab
 from brierlab import simulate
 
@@ -18,6 +20,7 @@ def test_the_words_follow_the_verdicts(demo):
     assert "it was missed" in swapped and "false alarm" in swapped
 
 
+@pytest.mark.slow
 def test_it_runs_twice_and_leaves_the_users_things_alone(workspace, cli):
     mine = brierlab.import_pack(simulate.world(300).table, "demo-edge", workspace=workspace)
     (picture := workspace.root / "skill-or-luck.png").write_text("mine")

@@ -33,6 +33,7 @@ def test_it_ends_in_the_answer_and_the_next_step(workspace):
     assert result.plot().get_suptitle() == "The forward test"
 
 
+@pytest.mark.slow
 def test_the_same_file_is_the_same_run_and_a_grown_one_is_a_new_pack(workspace):
     path = workspace.root / "log.csv"
     TABLE[TABLE["decided_at"] < "2026-09"].to_csv(path, index=False)
@@ -54,6 +55,7 @@ def test_a_bad_report_path_writes_nothing(workspace):
     assert not list(workspace.root.iterdir())
 
 
+@pytest.mark.slow
 def test_promoting_a_run_promotes_its_refit(workspace, cli):
     brierlab.init(workspace=workspace)
     config = workspace.root / "config/research.toml"
@@ -70,6 +72,7 @@ def test_promoting_a_run_promotes_its_refit(workspace, cli):
 
 
 @pytest.mark.parametrize("name", ["longshots", "closing-line"])
+@pytest.mark.slow
 def test_the_two_real_edges_are_certified(workspace, shared_data, name):
     run = brierlab.evaluate(shared_data / f"odds/{name}.parquet", workspace=workspace).run
     assert (

@@ -17,6 +17,7 @@ class Collector(LoopbackServer):
 
 
 @pytest.mark.parametrize("name", ["screen", "mine"])
+@pytest.mark.slow
 def test_only_paid_calls_are_exported_and_a_failing_exporter_fails_nothing(
     workspace, server, chat, cli, name
 ):

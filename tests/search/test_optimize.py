@@ -107,6 +107,7 @@ def test_an_interrupted_run_resumes_from_its_finished_trials(finished, workspace
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.slow
 def test_reproduce_in_a_fresh_process_whatever_the_threads(finished, copied, cli, threads):
     env = os.environ | {"NUMBA_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads}
     assert cli("reproduce", finished.id, env=env)["identical"]

@@ -15,6 +15,7 @@ from worlds import LIMITS, WORLDS, frames, true_net
     ("name", "best", "ceiling"),
     [("eight, rough", 1.067, 0.165), ("specialists, rough", 1.178, 0.21)],
 )
+@pytest.mark.slow
 def test_regret_stays_under_its_ceiling(name, best, ceiling):
     regrets = []
     for seed in range(100, 106):

@@ -66,6 +66,7 @@ def test_walk_forward_is_the_same(workspace, edge, scheduler):
     assert there.genomes == here.genomes and there.epochs.equals(here.epochs)
 
 
+@pytest.mark.slow
 def test_the_null_test_is_the_same(workspace, edge, scheduler):
     here, there = (
         brierlab.null_test(
